@@ -1,0 +1,121 @@
+"""A tokenised context, and the windows in which a long one is read."""
+
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from groundling.tagger.architecture import Floats, Ints
+from groundling.tagger.reader import Window
+from groundling.tagger.search import Index
+from groundling.tagger.tokens import NEWLINE, Tokens
+from groundling.text.context import Context, Part
+
+WHOLE_TOKENS = 2048  # a context up to this long is one window
+_CHUNK_TOKENS = 64
+_FOCUS_TOKENS = 1024
+_SWEEP_TOKENS = 768
+_RIVALS = 3  # chunks for each claim
+_RIVAL_SHARE = 0.6  # of the best chunk's score
+_NEIGHBOUR_SHARE = 0.5
+
+
+class Document:
+    """A long context is cut into chunks of a few sentences, rows or fields; a window is some chunks in their order."""
+
+    def __init__(
+        self, context: Context, tokens: Tokens, english_words: set[str], number_spellings: dict[str, list[str]]
+    ) -> None:
+        self.context = context
+        self.tokens = tokens
+        self.english_words = english_words
+        self.number_spellings = number_spellings
+        self.is_long = len(tokens) > WHOLE_TOKENS
+        self._part_starts = tokens.containing([part.start for part in context.parts])
+
+    def whole(self) -> Window:
+        return Window(self.tokens.ids, np.arange(len(self.tokens)))
+
+    def parts_at(self, tokens: Ints) -> Ints:
+        """The index in `context.parts` of each token."""
+        return (np.searchsorted(self._part_starts, tokens, "right") - 1).clip(min=0)
+
+    def chunks_at(self, tokens: Ints) -> Ints:
+        return np.searchsorted(self._edges, tokens, "right") - 1
+
+    @cached_property
+    def _first_parts(self) -> list[int]:
+        """The part that begins each chunk."""
+        firsts = [0]
+        for index, (part, start) in enumerate(zip(self.context.parts, self._part_starts, strict=True)):
+            size = start - self._part_starts[firsts[-1]]
+            if size >= (1 if part.opens_block else _CHUNK_TOKENS):
+                firsts.append(index)
+        return firsts
+
+    @cached_property
+    def _edges(self) -> Ints:
+        """Each chunk's first token, and the end."""
+        return np.array([0, *self._part_starts[self._first_parts[1:]], len(self.tokens)])
+
+    @cached_property
+    def _block_heads(self) -> Ints:
+        """For each chunk, the one that opens its block: a table's header, an object's name, a paragraph's subject."""
+        opens = [self.context.parts[first].opens_block for first in self._first_parts]
+        return np.maximum.accumulate(np.arange(len(opens)) * opens)
+
+    @cached_property
+    def index(self) -> Index:
+        def words(part: Part) -> str:
+            return f"{part.path or ''} {self.context.text[slice(*part.value)]}"
+
+        parts = self.context.parts
+        return Index(" ".join(map(words, parts[a:b])) for a, b in pairwise([*self._first_parts, len(parts)]))
+
+    def relevant(self, claims: list[Floats], topic: Floats) -> list[int]:
+        """Chunks worth reading, best first, given their scores for each claim and for the answer as a whole."""
+        # A passage that matches the whole answer is more likely the source than one that shares a claim's words.
+        around = np.convolve(topic, [0.25, 0.5, 1, 0.5, 0.25])[2:-2]
+        prior = around / max(around.max(), 1e-6)
+        ranks = np.zeros(len(topic))
+        for scores in claims:
+            weighed = scores * (0.25 + prior)
+            best = np.argsort(-weighed, kind="stable")[:_RIVALS]
+            share = weighed[best] / max(weighed.max(), 1e-6)
+            ranks[best] = np.maximum(ranks[best], np.where(share >= _RIVAL_SHARE, share + prior[best], 0))
+        chosen = [int(chunk) for chunk in np.argsort(-ranks, kind="stable")[: max(1, np.count_nonzero(ranks))]]
+        heads = self._block_heads
+        beside = [
+            other
+            for step in (-1, 1, -2, 2)
+            for chunk in chosen
+            if 0 <= (other := chunk + step) < len(heads) and heads[other] == heads[chunk]
+        ]
+        on_topic = np.argsort(-prior, kind="stable")[: np.count_nonzero(prior >= _NEIGHBOUR_SHARE)]
+        return [*chosen, *heads[chosen].tolist(), *beside, *on_topic[:16].tolist()]
+
+    def window(self, chunks: Iterable[int], budget: int = _FOCUS_TOKENS) -> Window:
+        """As many of the chunks as fit, taken in the order given and laid out in the context's."""
+        taken: set[int] = set()
+        for chunk in chunks:
+            size = self._edges[chunk + 1] - self._edges[chunk] + 2
+            if chunk not in taken and (size <= budget or not taken):
+                taken.add(chunk)
+                budget -= size
+        ids: list[int] = []
+        sources: list[int] = []
+        for chunk in sorted(taken):
+            start, end = self._edges[chunk : chunk + 2]
+            if sources and sources[-1] != start - 1:
+                ids += [NEWLINE] * 2
+                sources += sources[-1:] * 2
+            ids += self.tokens.ids[start:end].tolist()
+            sources += range(start, end)
+        return Window(np.array(ids), np.array(sources))
+
+    def sweep(self) -> Iterator[slice]:
+        """Runs of chunks that cover the context."""
+        firsts = np.flatnonzero(np.diff(self._edges[:-1] // _SWEEP_TOKENS, prepend=-1)).tolist()
+        for first, end in pairwise([*firsts, len(self._edges) - 1]):
+            yield slice(first, end)

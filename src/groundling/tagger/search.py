@@ -1,0 +1,48 @@
+"""Rank the chunks of a long context by the words that they share with a claim."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from itertools import pairwise
+
+import numpy as np
+import regex
+
+from groundling.tagger.architecture import Floats
+
+_TERM = regex.compile(r"\d+(?:[.,]\d+)*|\p{Lu}?\p{Ll}+|\p{L}+")
+_STEM = 5  # letters; a crude stemmer that is enough to rank by
+_STOP_WORDS = frozenset(
+    _TERM.findall(
+        """a an the and or but if of to in on at by for with from as is are was were be been has have had do does did it
+        its this that these those there they their he she his her you your we our i not no can will would may also than
+        then which who what when where how so such about s t"""
+    )
+)
+
+
+def terms(text: str) -> set[str]:
+    """The stems of the content words, and each pair of neighbours among them."""
+    words = (word.lower() for word in _TERM.findall(text))
+    stems = [
+        w.replace(",", "") if w[0].isdigit() else w.removesuffix("s")[:_STEM] for w in words if w not in _STOP_WORDS
+    ]
+    return {*stems, *map(" ".join, pairwise(stems))}
+
+
+class Index:
+    def __init__(self, chunks: Iterable[str]) -> None:
+        postings = defaultdict(list)
+        self._count = 0
+        for chunk in chunks:
+            for term in terms(chunk):
+                postings[term].append(self._count)
+            self._count += 1
+        self._postings = dict(postings)
+
+    def scores(self, query: set[str]) -> Floats:
+        """For each chunk, the rarity of the query's terms that it holds, summed."""
+        scores = np.zeros(self._count, np.float32)
+        for term in sorted(query & self._postings.keys()):  # a fixed order keeps the sum's rounding the same
+            chunks = self._postings[term]
+            scores[chunks] += np.log1p(self._count / len(chunks)) * (0.5 if " " in term else 1)
+        return scores

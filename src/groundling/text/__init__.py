@@ -1,0 +1,1 @@
+"""Plain-text tools that any engine can use: words, sentences, the parts of a context, language."""
