@@ -1,0 +1,1 @@
+"""Reading cases; writing results and the HTML report."""

@@ -1,0 +1,106 @@
+"""How a result is written as a line of JSON or CSV, and read back."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping
+from typing import Any, BinaryIO
+
+from groundling.files.entries import LONGEST_ENTRY
+from groundling.files.reading import Row
+from groundling.records import Report
+
+OURS = ("id", "verdict", "passed", "risk", "spans", "model", "threshold", "error")
+_OVERFLOW = "other_columns"
+_FORMULA = re.compile(r"(?![-+]?\d[\d.,]*$)[\t\r]|(?![-+]?\d[\d.,]*$)\s*[=+\-@]")
+
+
+def to_json(value: Any) -> str:
+    """Strict JSON on one line: NaN is null, bytes are hexadecimal, and a date or a decimal is text."""
+
+    def finite(item: Any) -> Any:
+        if isinstance(item, Mapping):
+            return {key: finite(each) for key, each in item.items()}
+        if isinstance(item, list | tuple):
+            return [finite(each) for each in item]
+        if isinstance(item, bytes):
+            return item.hex()
+        return None if isinstance(item, float) and not math.isfinite(item) else item
+
+    text = json.dumps(finite(value), ensure_ascii=False, default=str)
+    # Escape what a terminal or a line splitter would act on, and what UTF-8 cannot hold.
+    return re.sub("[\x7f-\x9f\u2028\u2029\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def own_name(name: str, names: Container[str]) -> str:
+    """For one of the user's columns, `names`. One that has a name of ours gets `input_` before it."""
+    renamed = name
+    while renamed in OURS or (renamed != name and renamed in names):
+        renamed = f"input_{renamed}"
+    return renamed
+
+
+def own_columns(row: Row) -> dict[str, Any]:
+    kept = ((name, value) for name, value in row.columns.items() if not (name == "id" and value == row.id))
+    return {own_name(name, row.columns): value for name, value in kept}
+
+
+def result(row: Row, report: Report) -> dict[str, Any]:
+    return {"id": row.id, **own_columns(row), **report.to_dict()}
+
+
+class JsonLines:
+    def header(self) -> bytes:
+        return b""
+
+    def encode(self, record: Mapping[str, Any]) -> bytes:
+        return f"{to_json(record)}\n".encode()
+
+    def records(self, file: BinaryIO) -> Iterator[bytes]:
+        """The whole records from here on. A run that was killed may have left half of the last."""
+        return (line for line in file if line.endswith(b"\n"))
+
+    def decode(self, raw: bytes) -> Mapping[str, Any]:
+        return dict(json.loads(raw))
+
+
+class Csv:
+    """For spreadsheets: with a byte-order mark, and with an apostrophe before text that would run as a formula."""
+
+    def __init__(self, columns: Iterable[str], delimiter: str, *, complete: bool) -> None:
+        """Unless `columns` is `complete`, later ones go together into one more column."""
+        self._names = ["id", *columns, *([] if complete else [_OVERFLOW]), *OURS[1:]]
+        self._delimiter = delimiter
+
+    def _line(self, cells: Iterable[Any]) -> bytes:
+        def safe(cell: Any) -> str:
+            text = "" if cell is None else to_json(cell) if isinstance(cell, bool | list | Mapping) else str(cell)
+            return f"'{text}" if isinstance(cell, str) and _FORMULA.match(text) else text
+
+        line = io.StringIO()
+        csv.writer(line, delimiter=self._delimiter).writerow(map(safe, cells))
+        return line.getvalue().encode(errors="backslashreplace")
+
+    def header(self) -> bytes:
+        return "\ufeff".encode() + self._line(self._names)
+
+    def encode(self, record: Mapping[str, Any]) -> bytes:
+        later = {name: value for name, value in record.items() if name not in self._names}
+        return self._line(record.get(name, later or None if name == _OVERFLOW else None) for name in self._names)
+
+    def records(self, file: BinaryIO) -> Iterator[bytes]:
+        lines, quotes = [], 0
+        for line in file:
+            lines.append(line)
+            quotes += line.count(b'"')
+            if quotes % 2 == 0 and line.endswith(b"\n"):
+                yield b"".join(lines)
+                lines = []
+
+    def decode(self, raw: bytes) -> Mapping[str, Any]:
+        csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ENTRY))
+        [cells] = csv.reader(io.StringIO(raw.decode(), newline=""), delimiter=self._delimiter)
+        record = dict(zip(self._names, cells, strict=True))
+        return record | {name: json.loads(record[name] or "null") for name in ("risk", "spans", "threshold", "error")}
