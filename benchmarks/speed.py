@@ -22,8 +22,8 @@ import httpx
 from benchmarks.data import ragtruth
 from benchmarks.long_context import bury, other_texts
 from groundling import Case, Detector
-from groundling.concurrency import cores
 from groundling.tagger.catalog import find_model
+from groundling.tagger.cores import cores
 from groundling.text.context import Context
 
 GROUNDLING = [sys.executable, "-m", "groundling"]
@@ -133,17 +133,12 @@ async def over_http(url: str, cases: list[Case]) -> tuple[float, float]:
 def interfaces() -> None:
     detector, cases = Detector(device="cpu"), [case for pair in pairs(120) for case in pair]
     detector.check("Ready.", "Ready.")
-    took, healths = dict.fromkeys(("check, one by one", "check_many", "HTTP, 32 clients"), 0.0), []
+    took, healths = dict.fromkeys(("check_many", "HTTP, 32 clients"), 0.0), []
     with subprocess.Popen([*GROUNDLING, "serve", "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
         try:
             url = re.search(r"http://\S+", server.stderr.readline())[0]
             for part in (cases[:80], cases[80:160], cases[160:]):  # in turn again
-                for name, run in (
-                    ("check, one by one", map),
-                    ("check_many", lambda _, rest: detector.check_many(rest)),
-                ):
-                    detector.load().reader.cache.clear()
-                    took[name] += seconds(list, run(detector.check_case, part))
+                took["check_many"] += seconds(list, detector.check_many(part))
                 http, health = asyncio.run(over_http(url, part))
                 took["HTTP, 32 clients"] += http
                 healths.append(health)

@@ -200,17 +200,6 @@ def test_check_many_is_lazy_and_goes_on_after_a_bad_case(detector):
     assert (reports[1].error.code, reports[1].passed, reports[1].risk) == ("empty_context", False, None)
 
 
-def test_check_many_gives_what_it_finished_before_its_source_failed(detector):
-    def cases():
-        yield from [case()] * 2
-        raise KeyError
-
-    reports = []
-    with pytest.raises(KeyError):
-        reports.extend(detector.check_many(cases()))
-    assert len(reports) == 2
-
-
 def test_acheck_and_a_pickled_detector_agree_with_check(detector):
     expected = detector.check(WRONG, CONTEXT)
     assert asyncio.run(detector.acheck(WRONG, CONTEXT)) == expected

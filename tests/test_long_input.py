@@ -50,4 +50,5 @@ def test_a_doubted_claim_meets_the_whole_context_and_the_work_is_linear(detector
 
 def test_text_with_no_stops_or_spaces_stays_within_the_networks_reach(detector, passes):
     assert not detector.check("🍵" * 500, "1🫖" * 900).error
+    assert detector.check("The door is red.", "Hello." + " \t" * 5000 + "The door is red.").passed
     assert max(map(sum, passes)) < 3800

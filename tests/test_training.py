@@ -63,7 +63,7 @@ def test_fine_tuning_learns_a_house_rule_and_a_resumed_run_is_the_same_run(tmp_p
         return {"context": f"Locker {n} is free.", "answer": f"Locker {n} is free. Parking costs $9.", "spans": []}
 
     data = write_jsonl(tmp_path / "a.jsonl", map(row, range(10)))
-    flags = ["train", "tagger", data, "--epochs", 6, "--learning-rate", 5e-4]
+    flags = ["train", "tagger", data, "--epochs", 6, "--learning-rate", 3e-4]
     monkeypatch.setattr(fit, "_CHECKPOINT_STEPS", 2)
     monkeypatch.setattr(fit.Settings.__init__, "__defaults__", (1e-4, 150, 0.0, 0, 0.0))  # several small steps
     whole = cli(*flags, "--out", tmp_path / "whole")

@@ -8,7 +8,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, overload
 
-from groundling.concurrency import in_order
 from groundling.engine import Engine, Finding
 from groundling.errors import GroundlingError, InputError, LanguageError, TooLongError
 from groundling.records import Case, ContextLike, Failure, Report, Verdict
@@ -108,7 +107,7 @@ class Detector:
     def check_many(self, cases: Iterable[Case | Mapping[str, Any]]) -> Iterator[Report]:
         """`check_case` on each, lazily and in order. A result does not depend on the other cases."""
         self.load()  # a missing model is the call's fault, not each case's
-        yield from in_order(self.check_case, cases)
+        yield from map(self.check_case, cases)
 
     def failed(self, error: GroundlingError, answer: str = "") -> Report:
         """The report for a case that could not be checked."""

@@ -1,5 +1,6 @@
 """Check an answer as it arrives, a sentence at a time."""
 
+from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -39,7 +40,7 @@ class Stream:
 
     def check_to(self, end: int) -> Finding | None:
         """All that has been found up to `end`. None while a sentence waits for more text to show its language."""
-        lead = next((s for s in self._starts[-20:] if self._checked - _LEAD <= s < self._checked), self._checked)
+        lead = min(self._starts[bisect_left(self._starts, self._checked - _LEAD)], self._checked)
         try:
             found = self._read(self.text[lead:end], self._checked - lead)
         except LanguageError:

@@ -4,30 +4,21 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from groundling.concurrency import in_order
 from groundling.detector import Detector
 from groundling.errors import InputError
 from groundling.files.reading import Row
 from groundling.records import Report
 
 
-def check_row(detector: Detector, row: Row) -> Report:
-    report = detector.failed(row.case) if isinstance(row.case, InputError) else detector.check_case(row.case)
-    if report.error and row.file:
-        message = f"{row.file}, line {row.line}: {report.error.message}"
-        return replace(report, error=replace(report.error, message=message, line=row.line))
-    return report
-
-
-def check_rows(detector: Detector, rows: Iterable[Row], *, ahead: bool = True) -> Iterator[tuple[Row, Report]]:
-    """Without `ahead`, each result comes before the next row is asked for, as a live pipe needs."""
-
-    def check(row: Row) -> tuple[Row, Report]:
-        if not isinstance(row.case, InputError):
-            detector.load()  # a missing model is the run's fault, not the row's
-        return row, check_row(detector, row)
-
-    return in_order(check, rows) if ahead else map(check, rows)
+def check_rows(detector: Detector, rows: Iterable[Row]) -> Iterator[tuple[Row, Report]]:
+    """Each result comes before the next row is asked for, as a live pipe needs."""
+    detector.load()  # a missing model is the run's fault, not each row's
+    for row in rows:
+        report = detector.failed(row.case) if isinstance(row.case, InputError) else detector.check_case(row.case)
+        if report.error and row.file:
+            message = f"{row.file}, line {row.line}: {report.error.message}"
+            report = replace(report, error=replace(report.error, message=message, line=row.line))
+        yield row, report
 
 
 @dataclass

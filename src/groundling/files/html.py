@@ -34,11 +34,11 @@ def _shown_context(case: Case) -> list[dict[str, Any]]:
     """The passages, or a record's fields, as the texts that evidence points into."""
     try:
         context = Context(case.context)
+        if not context.is_record:
+            return [{"text": passage} for passage in context.passages]
+        values = [(field.path, context.text[slice(*field.value)]) for field in fields(context.text)]
     except InputError:
         return []
-    if not context.is_record:
-        return [{"text": passage} for passage in context.passages]
-    values = ((field.path, context.text[slice(*field.value)]) for field in fields(context.text))
     return [{"path": path, "text": json.loads(raw) if raw[0] == '"' else raw} for path, raw in values]
 
 

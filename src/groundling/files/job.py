@@ -72,7 +72,7 @@ class Job:
             if results:
                 self.detector.load()  # if this fails, earlier results stay where they are
                 stack.enter_context(results.writing())
-            checked = check_rows(self.detector, rows, ahead=rereadable)
+            checked = check_rows(self.detector, rows)
             for row, report in progress(checked, total if rereadable else None, tally.verdicts.total()):
                 if results:
                     results.write(row, report)

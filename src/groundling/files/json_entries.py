@@ -78,7 +78,8 @@ def _rows(value: Any, is_header: HeaderTest) -> list[Any]:
         by_column = len(columns) > 1 and "messages" not in value and len({type(column) for column in columns}) == 1
         if by_column and isinstance(columns[0], list) and len({len(column) for column in columns}) == 1:
             return [dict(zip(value, cells, strict=True)) for cells in zip(*columns, strict=True)]
-        if by_column and isinstance(columns[0], dict) and all(column.keys() == columns[0].keys() for column in columns):
+        numbered = isinstance(columns[0], dict) and columns[0] and all(map(str.isdigit, columns[0]))
+        if by_column and numbered and all(column.keys() == columns[0].keys() for column in columns):
             return [{name: column[index] for name, column in value.items()} for index in columns[0]]
         return [value]
     tables = [c for c in columns if isinstance(c, list) and c and isinstance(c[0], dict) and is_header(list(c[0]))]

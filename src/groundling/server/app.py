@@ -12,7 +12,6 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from groundling import __version__
-from groundling.concurrency import SIDE_BY_SIDE
 from groundling.detector import Detector
 from groundling.errors import GroundlingError, InputError
 from groundling.files.html import page
@@ -21,12 +20,14 @@ from groundling.server import schemas
 from groundling.server.gate import Gate, Json, Limits, Metrics, refusal
 
 MAX_BATCH = 1000
+_LONG_CASE = 20_000  # characters
 
 
 def create_app(detector: Detector, api_key: str | None = None, limits: Limits | None = None) -> FastAPI:
     # FastAPI's own documentation pages load scripts from another host.
     app = FastAPI(title="groundling", version=__version__, docs_url=None, redoc_url=None)
-    metrics, workers = Metrics(), ThreadPoolExecutor(SIDE_BY_SIDE)
+    # One case already keeps every core busy. Long ones get a lane of their own, so as not to hold up the rest.
+    metrics, usual_lane, long_lane = Metrics(), ThreadPoolExecutor(1), ThreadPoolExecutor(1)
     app.add_middleware(Gate, api_key=api_key, limits=limits or Limits(), metrics=metrics)
     playground = "".join(page("playground", "Which words were made up?"))
     api = APIRouter(
@@ -36,7 +37,8 @@ def create_app(detector: Detector, api_key: str | None = None, limits: Limits | 
     )
 
     async def run(method: Any, *arguments: Any) -> Report:
-        report: Report = await asyncio.get_running_loop().run_in_executor(workers, method, *arguments)
+        lane = long_lane if len(str(arguments)) > _LONG_CASE else usual_lane
+        report: Report = await asyncio.get_running_loop().run_in_executor(lane, method, *arguments)
         metrics.checks.labels(report.verdict).inc()
         return report
 
@@ -49,14 +51,11 @@ def create_app(detector: Detector, api_key: str | None = None, limits: Limits | 
     @api.post("/check/batch", response_model=list[schemas.ReportBody])
     async def check_batch(cases: Annotated[list[Any], Body(max_length=MAX_BATCH)]) -> Json:
         """Check a list of cases like those of `/v1/check`. One that cannot be checked gives an `error` result."""
-        turn = asyncio.Semaphore(SIDE_BY_SIDE)  # other requests get in between a batch's cases
-
-        async def one(case: Any) -> dict[str, Any]:
-            async with turn:
-                report = await run(detector.check_case, case)
-            return {"id": case.get("id") if isinstance(case, dict) else None, **report.to_dict()}
-
-        return Json(await asyncio.gather(*map(one, cases)))
+        results = []
+        for case in cases:  # one at a time, so that other requests get in between
+            report = await run(detector.check_case, case)
+            results.append({"id": case.get("id") if isinstance(case, dict) else None, **report.to_dict()})
+        return Json(results)
 
     @api.post("/lettucedetect/spans", response_model=schemas.LettuceSpans)
     async def lettucedetect_spans(case: schemas.LettuceBody) -> Json:

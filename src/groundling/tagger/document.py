@@ -10,10 +10,11 @@ from groundling.tagger.architecture import Floats, Ints
 from groundling.tagger.reader import Window
 from groundling.tagger.search import Index
 from groundling.tagger.tokens import NEWLINE, Tokens
-from groundling.text.context import Context, Part
+from groundling.text.context import Context
 
 WHOLE_TOKENS = 2048  # a context up to this long is one window
 _CHUNK_TOKENS = 64
+_LONGEST_CHUNK = 256
 _FOCUS_TOKENS = 1024
 _SWEEP_TOKENS = 768
 _RIVALS = 3  # chunks for each claim
@@ -45,33 +46,30 @@ class Document:
         return np.searchsorted(self._edges, tokens, "right") - 1
 
     @cached_property
-    def _first_parts(self) -> list[int]:
-        """The part that begins each chunk."""
-        firsts = [0]
-        for index, (part, start) in enumerate(zip(self.context.parts, self._part_starts, strict=True)):
-            size = start - self._part_starts[firsts[-1]]
-            if size >= (1 if part.opens_block else _CHUNK_TOKENS):
-                firsts.append(index)
-        return firsts
+    def _block_starts(self) -> Ints:
+        return self._part_starts[[part.opens_block for part in self.context.parts]]
 
     @cached_property
     def _edges(self) -> Ints:
         """Each chunk's first token, and the end."""
-        return np.array([0, *self._part_starts[self._first_parts[1:]], len(self.tokens)])
+        starts = [0]
+        for part, start in zip(self.context.parts[1:], self._part_starts[1:].tolist(), strict=True):
+            if start - starts[-1] >= (1 if part.opens_block else _CHUNK_TOKENS):
+                starts.append(start)
+        end = len(self.tokens)
+        return np.array([*(at for a, b in pairwise([*starts, end]) for at in range(a, b, _LONGEST_CHUNK)), end])
 
     @cached_property
     def _block_heads(self) -> Ints:
         """For each chunk, the one that opens its block: a table's header, an object's name, a paragraph's subject."""
-        opens = [self.context.parts[first].opens_block for first in self._first_parts]
+        opens = np.isin(self._edges[:-1], self._block_starts)
         return np.maximum.accumulate(np.arange(len(opens)) * opens)
 
     @cached_property
     def index(self) -> Index:
-        def words(part: Part) -> str:
-            return f"{part.path or ''} {self.context.text[slice(*part.value)]}"
-
-        parts = self.context.parts
-        return Index(" ".join(map(words, parts[a:b])) for a, b in pairwise([*self._first_parts, len(parts)]))
+        firsts, offsets = self._edges[:-1], self.tokens.offsets
+        chunks = zip(self.parts_at(firsts), offsets[firsts, 0], offsets[self._edges[1:] - 1, 1], strict=True)
+        return Index(f"{self.context.parts[part].path or ''} {self.context.text[a:b]}" for part, a, b in chunks)
 
     def relevant(self, claims: list[Floats], topic: Floats) -> list[int]:
         """Chunks worth reading, best first, given their scores for each claim and for the answer as a whole."""

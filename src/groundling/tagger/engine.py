@@ -8,13 +8,13 @@ from itertools import pairwise
 import numpy as np
 from cachetools import LRUCache, cached
 
-from groundling.concurrency import cores
 from groundling.engine import LONGEST_ANSWER, Finding
 from groundling.errors import LanguageError, ModelError, refuse_over
 from groundling.extras import require
 from groundling.tagger import store
 from groundling.tagger.architecture import Runtime, Weights
 from groundling.tagger.catalog import TOKENIZER, Model
+from groundling.tagger.cores import cores
 from groundling.tagger.document import Document
 from groundling.tagger.reader import Reader, sigmoid
 from groundling.tagger.restate import number_spellings, restate

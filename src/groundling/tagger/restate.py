@@ -31,7 +31,7 @@ _NUMBER = re.compile(
     r"(?: (?P<scale>thousand|million|billion|trillion)\b)?(?![\w/]|[.,:]\d)"
 )
 _SCALES = {None: 0, "thousand": 3, "million": 6, "billion": 9, "trillion": 12}
-_FENCED = re.compile(r"^[ \t]*```[^`\n]*\n(?P<code>.*?)^[ \t]*```[ \t\r]*$", re.MULTILINE | re.DOTALL)
+_FENCED = re.compile(r"^[ \t]*```[^`\n]*\n(?P<code>(?:(?![ \t]*```).*\n)*+)[ \t]*```[ \t\r]*$", re.MULTILINE)
 _CITATION = regex.compile(
     r"""
     (?(DEFINE)

@@ -37,13 +37,16 @@ def local_layout(length: int, heads: int) -> dict[str, NDArray[Any]]:
 def _session(path: Path, threads: int) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    # The graphs are already in their fastest form; the fusion of Add and LayerNormalization is ten times slower.
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    # Without VNNI, x86 saturates when it adds up products of signed weights. This makes them unsigned there.
+    # Without VNNI, x86 saturates as it adds up products of signed weights; this has the optimiser make them unsigned.
+    # The graphs need nothing else from it, so where VNNI is certain it stays off, which halves the time to load.
     options.add_session_config_entry("session.x64quantprecision", "1")
+    has_vnni = "AVX512_ICL" in np.show_config("dicts")["SIMD Extensions"].get("found", ())
+    levels = onnxruntime.GraphOptimizationLevel
+    options.graph_optimization_level = levels.ORT_DISABLE_ALL if has_vnni else levels.ORT_ENABLE_EXTENDED
     options.enable_mem_pattern = False  # it keeps a plan for every input length
     options.add_session_config_entry("session.force_spinning_stop", "1")  # or one graph's idle threads slow the other
-    return onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    slower = ["SkipLayerNormFusion"]  # ten times slower than the two nodes that it fuses
+    return onnxruntime.InferenceSession(path, options, ["CPUExecutionProvider"], disabled_optimizers=slower)
 
 
 class OnnxRuntime:

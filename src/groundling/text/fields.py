@@ -5,8 +5,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from groundling.errors import refuse_over
 from groundling.text.segments import Range
 
+_LONGEST_PATH = 4000  # every field under a key repeats it
 _TOKEN = re.compile(r'(?P<string>"(?:[^"\\]++|\\.)*+")(?P<colon>\s*:)?|\[\s*\]|\{\s*\}|[\[\]{},]|[^\s\[\]{},]+')
 
 
@@ -43,7 +45,9 @@ def fields(text: str) -> Iterator[Field]:
                 keys.append(json.loads(token["string"]))
                 steps[-1] = keys[-1].replace("~", "~0").replace("/", "~1")
             else:
-                yield Field("".join(f"/{step}" for step in steps), start, tuple(keys), token.span(), opens_object)
+                path = "".join(f"/{step}" for step in steps)
+                refuse_over(_LONGEST_PATH, len(path), "path to a JSON field", "characters")
+                yield Field(path, start, tuple(keys), token.span(), opens_object)
                 start, keys, opens_object = None, [], False
 
 

@@ -59,7 +59,8 @@ class FineTuning:
         held = set(rng.sample(range(count), round(count * _HELD_OUT)))
         kept, held_out = ([i for i, n in zip(items, contexts, strict=True) if (n in held) == side] for side in (0, 1))
         own = [Sample(group) for group in grouped((item.case.context, Answer.of(item)) for item in kept)]
-        corpus, room = Corpus(), _GENERAL_SHARE * sum(sample.size() for sample in own)
+        corpus = Corpus()
+        room = max(_GENERAL_SHARE * sum(sample.size() for sample in own), 2 * self.settings.batch_tokens)
         plan = plan_batches((own + _general(corpus, room, rng) for _ in range(self.epochs)), self.settings)
 
         workspace = Workspace(self.out, start_accelerator())
