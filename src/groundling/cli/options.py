@@ -52,10 +52,10 @@ def detector_options(command: Command) -> Command:
 def layout_options(command: Command) -> Command:
     """Gives the command a `layout`."""
 
-    @click.option("--answer-column", metavar="NAME", help="Only needed where the name is not a usual one.")
-    @click.option("--context-column", metavar="NAME", help="Likewise.")
-    @click.option("--question-column", metavar="NAME", help="Likewise.")
-    @click.option("--id-column", metavar="NAME", help="Likewise.")
+    @click.option("--answer-column", metavar="NAME", help="The column of answers, if its name is unusual.")
+    @click.option("--context-column", metavar="NAME", help="The column of contexts, likewise.")
+    @click.option("--question-column", metavar="NAME", help="The column of questions, likewise.")
+    @click.option("--id-column", metavar="NAME", help="The column of ids, likewise.")
     @click.option("--encoding", metavar="NAME", help="Of text files, if not UTF-8, UTF-16 or Windows-1252.")
     @wraps(command)
     def with_layout(**options: Any) -> None:
