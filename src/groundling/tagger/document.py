@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from groundling.tagger.architecture import Floats, Ints
+from groundling.tagger.architecture import Ints
 from groundling.tagger.reader import Window
 from groundling.tagger.search import Index
 from groundling.tagger.tokens import NEWLINE, Tokens
@@ -19,7 +19,8 @@ _FOCUS_TOKENS = 1024
 _SWEEP_TOKENS = 768
 _RIVALS = 3  # chunks for each claim
 _RIVAL_SHARE = 0.6  # of the best chunk's score
-_NEIGHBOUR_SHARE = 0.5
+_ON_TOPIC, _NEAR_TOPIC = 0.4, 0.3  # of the best chunk's match with the whole answer
+_MOST_OF_A_CLAIM = 0.5
 
 
 class Document:
@@ -71,18 +72,25 @@ class Document:
         chunks = zip(self.parts_at(firsts), offsets[firsts, 0], offsets[self._edges[1:] - 1, 1], strict=True)
         return Index(f"{self.context.parts[part].path or ''} {self.context.text[a:b]}" for part, a, b in chunks)
 
-    def relevant(self, claims: list[Floats], topic: Floats) -> list[int]:
-        """Chunks worth reading, best first, given their scores for each claim and for the answer as a whole."""
-        # A passage that matches the whole answer is more likely the source than one that shares a claim's words.
-        around = np.convolve(topic, [0.25, 0.5, 1, 0.5, 0.25])[2:-2]
-        prior = around / max(around.max(), 1e-6)
-        ranks = np.zeros(len(topic))
-        for scores in claims:
-            weighed = scores * (0.25 + prior)
+    def relevant(self, claims: list[set[str]], topic: set[str]) -> list[int]:
+        """Chunks worth reading, best first, given the terms of each claim and of the question and answer together.
+
+        Unrelated text sways the network, and the sweep can still find what is left out, so this is sparing.
+        """
+        # A chunk whose neighbours match too is more likely the source than one that shares words by chance.
+        scores = self.index.scores(topic)
+        prior = np.sqrt(scores * np.convolve(scores, [0.25, 0.5, 1, 0.5, 0.25])[2:-2])
+        prior /= max(prior.max(), 1e-6)
+        ranks = np.where(prior >= _ON_TOPIC, prior, 0)
+        for claim in claims:
+            scores = self.index.scores(claim)
+            convincing = (prior >= _NEAR_TOPIC) | (scores >= self.index.full_score(claim) * _MOST_OF_A_CLAIM)
+            weighed = scores * (0.25 + prior) * convincing
             best = np.argsort(-weighed, kind="stable")[:_RIVALS]
             share = weighed[best] / max(weighed.max(), 1e-6)
-            ranks[best] = np.maximum(ranks[best], np.where(share >= _RIVAL_SHARE, share + prior[best], 0))
-        chosen = [int(chunk) for chunk in np.argsort(-ranks, kind="stable")[: max(1, np.count_nonzero(ranks))]]
+            ranks[best] = np.maximum(ranks[best], np.where(share >= _RIVAL_SHARE, 1 + share + prior[best], 0))
+        ranked = np.argsort(-ranks, kind="stable")
+        chosen = ranked[: max(1, np.count_nonzero(ranks > 1))].tolist()
         heads = self._block_heads
         beside = [
             other
@@ -90,8 +98,7 @@ class Document:
             for chunk in chosen
             if 0 <= (other := chunk + step) < len(heads) and heads[other] == heads[chunk]
         ]
-        on_topic = np.argsort(-prior, kind="stable")[: np.count_nonzero(prior >= _NEIGHBOUR_SHARE)]
-        return [*chosen, *heads[chosen].tolist(), *beside, *on_topic[:16].tolist()]
+        return [*chosen, *heads[chosen].tolist(), *beside, *ranked[: np.count_nonzero(ranks)].tolist()]
 
     def window(self, chunks: Iterable[int], budget: int = _FOCUS_TOKENS) -> Window:
         """As many of the chunks as fit, taken in the order given and laid out in the context's."""
@@ -105,7 +112,9 @@ class Document:
         sources: list[int] = []
         for chunk in sorted(taken):
             start, end = self._edges[chunk : chunk + 2]
-            if sources and sources[-1] != start - 1:
+            while chunk + 1 not in taken and end > start + 1 and self.tokens.ids[end - 1] == NEWLINE:
+                end -= 1  # it led to text that is left out
+            if sources and chunk - 1 not in taken:
                 ids += [NEWLINE] * 2
                 sources += sources[-1:] * 2
             ids += self.tokens.ids[start:end].tolist()

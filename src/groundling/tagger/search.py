@@ -1,5 +1,6 @@
 """Rank the chunks of a long context by the words that they share with a claim."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import pairwise
@@ -43,6 +44,12 @@ class Index:
         """For each chunk, the rarity of the query's terms that it holds, summed."""
         scores = np.zeros(self._count, np.float32)
         for term in sorted(query & self._postings.keys()):  # a fixed order keeps the sum's rounding the same
-            chunks = self._postings[term]
-            scores[chunks] += np.log1p(self._count / len(chunks)) * (0.5 if " " in term else 1)
+            scores[self._postings[term]] += self._weight(term)
         return scores
+
+    def full_score(self, query: set[str]) -> float:
+        """What a chunk that held every term would score."""
+        return sum(map(self._weight, sorted(query)))
+
+    def _weight(self, term: str) -> float:
+        return math.log1p(self._count / len(self._postings.get(term, [0]))) * (0.5 if " " in term else 1)

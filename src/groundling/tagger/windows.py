@@ -88,10 +88,8 @@ class Inquiry:
         """What some claims are read against."""
         if not self.document.is_long:
             return self.document.whole()
-        texts = [self.question_text, *(claim.text for claim in claims)]
-        focus = self.document.window(
-            self.document.relevant([*map(self._scores, texts)], self._scores("\n".join(texts)))
-        )
+        each = [terms(claim.text) for claim in claims]
+        focus = self.document.window(self.document.relevant(each, terms(self.question_text).union(*each)))
         if not extra_chunks:
             return focus
         return self.document.window([*extra_chunks, *self.document.chunks_at(focus.sources).tolist()], WHOLE_TOKENS)
