@@ -107,7 +107,8 @@ class _Layer(_Frozen):
         attended = [_attend(*group) for group in zip(masks, *grouped, strict=True)]
         state = state + self.dropout(self.attention_out(torch.cat(attended).flatten(1)))
         value, gate = self.mlp_in(self.mlp_norm(state)).chunk(2, -1)
-        return state.add(self.dropout(self.mlp_out(functional.gelu(value) * gate)))
+        result: Tensor = state + self.dropout(self.mlp_out(functional.gelu(value) * gate))
+        return result
 
 
 class Network(_Frozen):

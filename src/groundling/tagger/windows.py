@@ -21,6 +21,7 @@ _ANSWER_TOKENS = 512  # the longest answer that is read in one piece
 _PIECE_TOKENS = 320
 _LEAD_TOKENS = 96  # of earlier sentences, so that a piece's pronouns have something to refer to
 _DOUBT = 0.5  # fixed, so that a risk does not depend on the threshold
+_CLEARED = 0.25  # added text moves a risk a little either way, so only plain support overturns a doubt
 _SWEPT_TOKENS = 384
 _LEADS_PER_CLAIM = 2
 _CACHED_TOKENS = 4096
@@ -73,7 +74,7 @@ class Inquiry:
                 second, offset = self._read_piece(start, claims, chunks), claims[0].tokens.start
                 for claim in claims:
                     again = second[claim.tokens.start - offset : claim.tokens.stop - offset]
-                    if claim.tokens.start in leads and again.risks.max() < risks[claim.tokens].max():
+                    if claim.tokens.start in leads and again.risks.max() < _CLEARED:
                         reading[claim.tokens] = again
         return reading
 
