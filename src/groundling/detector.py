@@ -16,7 +16,7 @@ from groundling.tagger.catalog import find_model
 from groundling.text.context import Context
 
 ModelName = str | os.PathLike[str]
-DEFAULT_BAND = 0.2
+DEFAULT_BAND = 0.3  # on dev cases, a wider one costs more and gains nothing
 _loading = threading.Lock()
 
 
