@@ -50,9 +50,13 @@ class Overlap:
         return _ratio(2 * self.both, self.predicted + self.gold)
 
 
+def covered(ranges: Ranges) -> set[int]:
+    return {at for start, end in ranges for at in range(start, end)}
+
+
 def span_overlap(predicted: Ranges, gold: Ranges) -> Overlap:
     """The characters of one answer. Ranges are half-open, and may overlap each other."""
-    ours, theirs = ({at for start, end in ranges for at in range(start, end)} for ranges in (predicted, gold))
+    ours, theirs = covered(predicted), covered(gold)
     return Overlap(len(ours & theirs), len(ours), len(theirs))
 
 

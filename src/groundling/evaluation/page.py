@@ -10,7 +10,7 @@ import numpy as np
 
 from groundling.evaluation.comparison import Comparison
 from groundling.evaluation.labelled import Labelled
-from groundling.evaluation.metrics import precision_recall, reliability
+from groundling.evaluation.metrics import covered, precision_recall, reliability
 from groundling.evaluation.predictions import Prediction
 from groundling.evaluation.tables import Table, tables
 from groundling.files.html import page
@@ -44,7 +44,7 @@ def _plot(title: str, across: str, up: str, lines: Mapping[str, Points], *, diag
 
 def _miss(item: Labelled, prediction: Prediction) -> str:
     ranges = [(m.start, m.end) for m in item.mistakes or ()] if item.hallucinated else prediction.spans or ()
-    inside = {at for start, end in ranges for at in range(start, end)}
+    inside = covered(ranges)
     runs = groupby(enumerate(item.case.answer), lambda pair: pair[0] in inside)
     pieces = ((marked, escape("".join(character for _, character in run))) for marked, run in runs)
     answer = "".join(f'<mark class="baseless">{text}</mark>' if marked else text for marked, text in pieces)

@@ -1,6 +1,7 @@
 """How a result is written as a line of JSON or CSV, and read back."""
 
 import csv
+import hashlib
 import io
 import json
 import math
@@ -32,6 +33,11 @@ def to_json(value: Any) -> str:
     text = json.dumps(finite(value), ensure_ascii=False, default=str)
     # Escape what a terminal or a line splitter would act on, and what UTF-8 cannot hold.
     return re.sub("[\x7f-\x9f\u2028\u2029\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text)
+
+
+def context_key(context: Any) -> str:
+    """A short name that equal contexts share."""
+    return hashlib.blake2b(to_json(context).encode(), digest_size=12).hexdigest()
 
 
 def own_name(name: str, names: Container[str]) -> str:

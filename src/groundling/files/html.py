@@ -1,6 +1,5 @@
 """The HTML report: one page that needs no network, written row by row."""
 
-import hashlib
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from groundling.errors import InputError
-from groundling.files.formats import to_json
+from groundling.files.formats import context_key, to_json
 from groundling.files.reading import Row
 from groundling.records import Case, Report
 from groundling.text.context import Context
@@ -45,11 +44,11 @@ def _shown_context(case: Case) -> list[dict[str, Any]]:
 class HtmlReport:
     def __init__(self, file: TextIO) -> None:
         self._file = file
-        self._contexts: dict[bytes, int] = {}
+        self._contexts: dict[str, int] = {}
 
     def write(self, row: Row, report: Report) -> None:
         case = row.case if isinstance(row.case, Case) else Case("")
-        key = hashlib.blake2b(to_json(case.context).encode(), digest_size=12).digest()
+        key = context_key(case.context)
         if key not in self._contexts:
             self._contexts[key] = len(self._contexts)
             self._data("context", _shown_context(case))

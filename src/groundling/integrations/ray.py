@@ -1,6 +1,5 @@
 """Check logs that outgrow one machine, with Ray Data."""
 
-import hashlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from groundling.detector import Detector
 from groundling.errors import InputError
 from groundling.files.checking import Tally, check_rows
 from groundling.files.entries import Entry
-from groundling.files.formats import own_name, to_json
+from groundling.files.formats import context_key, own_name
 from groundling.files.parquet import REPORT_TYPES
 from groundling.files.reading import Row, entry_rows
 from groundling.files.shapes import Layout
@@ -67,9 +66,7 @@ def group_by_context(dataset: Any, layout: Layout | None = None) -> Any:
         contexts = {
             row.line: row.case.context for row in _rows(table, layout or Layout()) if isinstance(row.case, Case)
         }
-        keys = [
-            hashlib.blake2b(to_json(contexts.get(i)).encode(), digest_size=8).hexdigest() for i in range(len(table))
-        ]
+        keys = [context_key(contexts.get(i)) for i in range(len(table))]
         return table.append_column(_KEY, pyarrow.array(keys, pyarrow.string()))
 
     return dataset.map_batches(add_key, batch_format="pyarrow", batch_size=_BATCH_ROWS).sort(_KEY)
