@@ -11,6 +11,7 @@ demo: .venv/installed
 test: .venv-dev/installed
 	.venv-dev/bin/ruff check .
 	.venv-dev/bin/ruff format --check .
+	.venv-dev/bin/lint-imports
 	.venv-dev/bin/mypy
 	.venv-dev/bin/pytest
 

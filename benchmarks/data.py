@@ -1,28 +1,15 @@
 """Labelled cases for the benchmarks. Public sets come from the folder in GROUNDLING_DATA (see docs/benchmarks.md)."""
 
 import os
-import random
-from collections.abc import Iterable
 from pathlib import Path
 
-from groundling import Case
 from groundling.evaluation import datasets
 from groundling.evaluation.labelled import Labelled
 from groundling.training.corpus import Corpus
-from groundling.training.examples import Group, choose
+from groundling.training.examples import settled
 
 PUBLIC = Path(os.environ.get("GROUNDLING_DATA", Path(__file__).parents[2] / "shared/data"))
 CORPUS = Corpus(PUBLIC)
-
-
-def settled(groups: Iterable[Group], task: str, seed: int = 0) -> list[Labelled]:
-    """Half of the answers with choice points get one mistake."""
-    rng, items = random.Random(seed), []
-    for group in groups:
-        for answer in (choose(each, rng, odds=(1, 1)) for each in group.answers):
-            case = Case(answer.text, group.context, answer.question)
-            items.append(Labelled(f"{task}-{len(items)}", case, bool(answer.hallucinated), answer.mistakes, task))
-    return items
 
 
 def ragtruth(split: str) -> list[Labelled]:

@@ -4,6 +4,7 @@ LettuceDetect runs its own code on the same backbone with an untrained head, whi
 """
 
 import asyncio
+import csv
 import json
 import random
 import re
@@ -20,10 +21,12 @@ from typing import Any
 import httpx
 
 from benchmarks.data import ragtruth
+from benchmarks.limit import floor, int8_rate
 from benchmarks.long_context import bury, other_texts
 from groundling import Case, Detector
+from groundling.files.reading import read_rows
+from groundling.hardware import cores
 from groundling.tagger.catalog import find_model
-from groundling.tagger.cores import cores
 from groundling.text.context import Context
 
 GROUNDLING = [sys.executable, "-m", "groundling"]
@@ -48,12 +51,12 @@ def process(*command: Any) -> tuple[float, float]:
     return float(took), float(peak)
 
 
-def pairs(count: int) -> list[tuple[Case, Case]]:
+def pairs(count: int, seed: int) -> list[tuple[Case, Case]]:
     """Two answers to each of some random RAGTruth test contexts."""
     by_context: dict[str, list[Case]] = {}
     for item in ragtruth("test"):
         by_context.setdefault(str(item.case.context), []).append(item.case)
-    rng = random.Random(0)
+    rng = random.Random(seed)
     return [tuple(rng.sample(cases, 2)) for cases in rng.sample(list(by_context.values()), count)]
 
 
@@ -68,8 +71,12 @@ def peer(model: str) -> Callable[[Case], Any]:
 
 
 def calls() -> None:
-    for model, count in (("fast", 40), ("accurate", 20)):
-        ours, theirs, (warm_up, *cases) = Detector(model, device="cpu").check_case, peer(model), pairs(count + 1)
+    for model, count in (("fast", 24), ("accurate", 10)):
+        ours, theirs, (warm_up, *cases) = (
+            Detector(model, device="cpu").check_case,
+            peer(model),
+            pairs(count + 1, seed=2),
+        )
         ours(warm_up[0])
         theirs(warm_up[0])
         rows = []
@@ -78,6 +85,10 @@ def calls() -> None:
             time.sleep(0.25)  # torch's threads spin for a while after their work
             rows.append((*peer_seconds, seconds(ours, first), seconds(ours, second)))
         peer_new, peer_seen, new, seen = (1000 * statistics.mean(column) for column in zip(*rows, strict=True))
+        least_new, least_seen = (
+            1000 * statistics.mean(each) for each in zip(*(floor(model, *pair) for pair in cases), strict=True)
+        )
+        print(f"{model}, the int8 matrix products alone: {least_new:.0f} ms new, {least_seen:.0f} ms seen before")
         print(f"{model}, new context: {new:.0f} ms against {peer_new:.0f} ms, {peer_new / new:.1f} times")
         print(f"{model}, context seen before: {seen:.0f} ms against {peer_seen:.0f} ms, {peer_seen / seen:.1f} times")
 
@@ -92,18 +103,20 @@ def start_up() -> None:
 
 
 def sizes() -> None:
-    detector, theirs, texts, rng = Detector(device="cpu"), peer("fast"), other_texts(), random.Random(0)
+    theirs, texts, rng = peer("fast"), other_texts(), random.Random(0)
+    checks = {model: Detector(model, device="cpu").check_case for model in ("fast", "accurate")}
     short = Case("It opened in 1974.", "The bridge opened in 1974.")
-    for name, check in (("fast", detector.check_case), ("the peer", theirs)):
+    for name, check in (checks | {"the base peer": theirs}).items():
         times = [seconds(check, replace(short, context=f"{short.context} It has {n} piers.")) for n in range(21)]
         print(f"one line, {name}: {1000 * statistics.median(times):.0f} ms")
     for words in (3_000, 30_000):
         right, wrong = (
             bury(replace(short, answer=f"The bridge opened in {y}."), texts, words, 0.5, rng) for y in (1974, 1932)
         )
-        took = [seconds(detector.check_case, case) for case in (right, wrong)]
-        print(f"{words} words: {took[0]:.2f} s supported, {took[1]:.2f} s hallucinated", end="; ")
-        print(f"the peer {seconds(theirs, replace(wrong, context=wrong.context.split(chr(10) * 2))):.1f} s")
+        for name, check in checks.items():
+            print(f"{words} words, {name}: {seconds(check, right):.2f} s right, {seconds(check, wrong):.2f} s wrong")
+        took = seconds(theirs, replace(wrong, context=wrong.context.split("\n\n")))
+        print(f"{words} words, the base peer: {took:.1f} s")
 
 
 def write_cases(path: Path, cases: Iterable[Case]) -> Path:
@@ -131,13 +144,21 @@ async def over_http(url: str, cases: list[Case]) -> tuple[float, float]:
 
 
 def interfaces() -> None:
-    detector, cases = Detector(device="cpu"), [case for pair in pairs(120) for case in pair]
+    for model, contexts in (("fast", 48), ("accurate", 24)):
+        print(f"{model}, on {2 * contexts} cases:")
+        _interfaces(model, [case for pair in pairs(contexts, seed=1) for case in pair])
+
+
+def _interfaces(model: str, cases: list[Case]) -> None:
+    detector, half = Detector(model, device="cpu"), len(cases) // 2
     detector.check("Ready.", "Ready.")
     took, healths = dict.fromkeys(("check_many", "HTTP, 32 clients"), 0.0), []
-    with subprocess.Popen([*GROUNDLING, "serve", "--port", "0"], stderr=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        [*GROUNDLING, "serve", "--port", "0", "--model", model], stderr=subprocess.PIPE, text=True
+    ) as server:
         try:
             url = re.search(r"http://\S+", server.stderr.readline())[0]
-            for part in (cases[:80], cases[80:160], cases[160:]):  # in turn again
+            for part in (cases[:half], cases[half:]):  # in turn again
                 took["check_many"] += seconds(list, detector.check_many(part))
                 http, health = asyncio.run(over_http(url, part))
                 took["HTTP, 32 clients"] += http
@@ -146,13 +167,13 @@ def interfaces() -> None:
             server.terminate()
     with tempfile.TemporaryDirectory() as folder:
         took["command line, with start-up"] = process(
-            *GROUNDLING, "check", write_cases(Path(folder, "a.jsonl"), cases)
+            *GROUNDLING, "check", write_cases(Path(folder, "a.jsonl"), cases), "--model", model
         )[0]
     for name, total in took.items():
         print(f"{name}: {len(cases) / total:.1f} cases a second, {took['check_many'] / total:.2f} of check_many")
     print(f"slowest /health under that load: {1000 * max(healths):.0f} ms")
     began = time.perf_counter()
-    reports = [r for c in cases[:20] for r in detector.stream(re.findall(r"\S+\s*", c.answer), c.context, c.question)]
+    reports = [r for c in cases[:10] for r in detector.stream(re.findall(r"\S+\s*", c.answer), c.context, c.question)]
     print(f"stream: {1000 * (time.perf_counter() - began) / len(reports):.0f} ms a sentence")
 
 
@@ -173,10 +194,38 @@ def memory() -> None:
             print(f"{count} rows to Parquet and HTML: {took:.0f} s, {peak:.0f} MB")
 
 
-SECTIONS = {section.__name__: section for section in (calls, start_up, sizes, interfaces, memory)}
+def large_files() -> None:
+    """What surrounds the model, at 100,000 rows."""
+    rng, count = random.Random(0), 100_000
+    rows = [
+        {
+            "id": n,
+            "context": f"Order {n // 2} left on Monday. " * 8,
+            "answer": f"Order {n // 2} left on Friday.",
+            "hallucinated": rng.random() < 0.3,
+        }
+        for n in range(count)
+    ]
+    with tempfile.TemporaryDirectory() as folder:
+        lines, table, saved = (Path(folder, name) for name in ("a.jsonl", "a.csv", "saved.jsonl"))
+        lines.write_text("".join(f"{json.dumps(row | {'spans': [[6, 9]] * row['hallucinated']})}\n" for row in rows))
+        with table.open("w", newline="") as file:
+            csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+        for path in (lines, table):
+            print(f"reading {count} rows of {path.suffix}: {seconds(list, read_rows([path])):.1f} s")
+        risks = (round(rng.random() * 0.7 + 0.3 * row["hallucinated"], 4) for row in rows)
+        predictions = (
+            {"id": n, "flagged": r >= 0.5, "risk": r, "spans": [[6, 12]] * (r >= 0.5)} for n, r in enumerate(risks)
+        )
+        saved.write_text("".join(f"{json.dumps(each)}\n" for each in predictions))
+        took, peak = process(*GROUNDLING, "eval", lines, "--predictions", saved, "--html", Path(folder, "a.html"))
+        print(f"eval of {count} saved predictions, with its page: {took:.0f} s, {peak:.0f} MB")
+
+
+SECTIONS = {section.__name__: section for section in (calls, start_up, sizes, interfaces, memory, large_files)}
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
-    print(f"{cores()} cores")
+    print(f"{cores()} cores, {int8_rate() / 1e9:.0f} billion int8 operations a second")
     for name in sys.argv[1:] or SECTIONS:
         SECTIONS[name]()

@@ -4,6 +4,8 @@ import pytest
 from hypothesis import settings
 
 from groundling import Detector
+from tests.chat_server import scripted_server
+from tests.helpers import SMALL
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=150, database=None)
 settings.load_profile("seeded")
@@ -34,3 +36,27 @@ def page(browser):
     yield page
     page.close()
     assert not problems
+
+
+@pytest.fixture
+def chat(monkeypatch):
+    """A scripted server, which `openai:NAME` also reaches."""
+    with scripted_server() as scripted:
+        monkeypatch.setenv("OPENAI_BASE_URL", scripted.url)
+        monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+        yield scripted
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """A folder with a real chat model's tokenizer and architecture, two thin layers and random weights."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+    folder = tmp_path_factory.mktemp("tiny")
+    shape = {"hidden_size": 32, "intermediate_size": 64, "num_hidden_layers": 2, "head_dim": 16}
+    config = AutoConfig.from_pretrained(SMALL, **shape, num_attention_heads=2, num_key_value_heads=1)
+    torch.manual_seed(0)
+    AutoModelForCausalLM.from_config(config, dtype=torch.float32).save_pretrained(folder)
+    AutoTokenizer.from_pretrained(SMALL).save_pretrained(folder)
+    return folder

@@ -18,6 +18,7 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="needs the data an
 CONTEXT = "The bridge opened in 1974. It is 210 metres long."
 QUESTION = "When did it open?"
 WRONG, RIGHT = "It opened in 1932.", "It opened in 1974."
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 COMMAND = [sys.executable, "-m", "groundling"]
 
 

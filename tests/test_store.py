@@ -6,8 +6,9 @@ from dataclasses import replace
 import pytest
 
 from groundling import ModelError
+from groundling.cards import CARD
 from groundling.tagger import store
-from groundling.tagger.catalog import CARD, TOKENIZER, WEIGHTS, find_model
+from groundling.tagger.catalog import TOKENIZER, WEIGHTS, find_model
 from tests.helpers import COMMAND, CONTEXT, WRONG, run
 
 FAST = find_model("fast")

@@ -8,13 +8,17 @@ from groundling.errors import (
     LanguageError,
     MissingExtraError,
     ModelError,
+    ReplyError,
     TooLongError,
 )
-from groundling.records import Case, Evidence, Failure, Report, Span
+from groundling.llm.chat import ChatModel
+from groundling.records import Case, Criterion, Evidence, Failure, Report, Span, Usage
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Case",
+    "ChatModel",
+    "Criterion",
     "Detector",
     "EmptyContextError",
     "Evidence",
@@ -24,8 +28,10 @@ __all__ = [
     "LanguageError",
     "MissingExtraError",
     "ModelError",
+    "ReplyError",
     "Report",
     "Span",
     "TooLongError",
+    "Usage",
     "check",
 ]

@@ -37,6 +37,12 @@ class ModelError(GroundlingError, RuntimeError):
     code = "model_unavailable"
 
 
+class ReplyError(ModelError):
+    """A chat model's reply could not be used."""
+
+    code = "unusable_reply"
+
+
 class MissingExtraError(GroundlingError, ImportError):
     """An optional part of groundling is not installed."""
 

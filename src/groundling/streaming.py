@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable
 from dataclasses import replace
 
-from groundling.engine import LONGEST_ANSWER, Finding
+from groundling.engine import LONGEST_ANSWER, NO_CLAIM, Finding
 from groundling.errors import InputError, LanguageError, refuse_over
 from groundling.records import Span
 from groundling.text.segments import LONGEST_SENTENCE, sentences
@@ -23,7 +23,7 @@ class Stream:
         self._open = 0  # where the unfinished sentence begins
         self._checked = 0
         self._starts: list[int] = []
-        self._so_far = Finding(0.0, (), makes_no_claim=True)
+        self._so_far = NO_CLAIM
 
     def add(self, chunk: str | None) -> list[int]:
         """Take a chunk, and say where the sentences that it finishes end. Chat SDKs send None for no text."""

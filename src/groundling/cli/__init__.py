@@ -10,9 +10,11 @@ import click
 
 from groundling import __version__
 from groundling.cli.calibrate import calibrate
+from groundling.cli.candidates import candidates
 from groundling.cli.check import check
 from groundling.cli.download import download
 from groundling.cli.evaluate import evaluate
+from groundling.cli.judge import judge
 from groundling.cli.serve import serve
 from groundling.cli.terminal import printable
 from groundling.cli.train import train
@@ -32,7 +34,8 @@ class _Commands(click.Group):
             sys.exit(141)
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
-            sys.exit(130)
+            sys.stdout.flush()
+            os._exit(130)  # every file is closed by now, and a clean exit would wait for requests under way
         except (GroundlingError, OSError) as error:
             click.echo(f"Error: {printable(str(error))}", err=True)
         except Exception:
@@ -42,7 +45,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[check, download, evaluate, calibrate, train, serve],
+    commands=[check, judge, download, evaluate, calibrate, candidates, train, serve],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, prog_name="groundling")

@@ -1,11 +1,21 @@
 """groundling calibrate"""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from groundling.cli.options import PATH, RATE, device_option, layout_options, model_option, split_option
+from groundling.cli.options import (
+    PATH,
+    RATE,
+    chat_options,
+    device_option,
+    judge_option,
+    layout_options,
+    model_option,
+    split_option,
+)
 from groundling.detector import Detector
 
 if TYPE_CHECKING:
@@ -18,17 +28,30 @@ if TYPE_CHECKING:
 @click.option("--out", type=PATH, required=True, help="A new folder, which then works as --model.")
 @click.option("--all-faithful", is_flag=True, help="DATA has no labels, and every answer in it is right.")
 @model_option
+@chat_options
+@judge_option
 @split_option
 @device_option
 @layout_options
 def calibrate(
-    data: str, rate: float, out: Path, all_faithful: bool, model: str, split: str | None, device: str, layout: "Layout"
+    data: str,
+    rate: float,
+    out: Path,
+    all_faithful: bool,
+    model: str,
+    chat: Any,
+    judging: bool,
+    split: str | None,
+    device: str,
+    layout: "Layout",
 ) -> None:
     """Make a model whose threshold holds a false-alarm rate on cases like yours."""
     from groundling.evaluation import calibration, datasets
 
+    detector = Detector(model, device=device, **chat)
+    layout = replace(layout, judging=judging or not detector.can("check"))
     items = datasets.load(data, split, layout, unlabelled=False if all_faithful else None, default_split="train")
-    facts = calibration.calibrate(Detector(model, device=device), items, rate, out)
+    facts = calibration.calibrate(detector, items, rate, out)
     click.echo(
         f"Threshold {facts['threshold']} holds false alarms to {rate * 100:g}% "
         f"({facts['faithful_cases']} faithful cases)."

@@ -1,16 +1,16 @@
 """groundling check"""
 
-import sys
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
-from groundling.cli.options import PATH, SHARE, detector_options, layout_options
-from groundling.cli.terminal import render
+from groundling.cli.options import PATH, detector_options, layout_options, output_options
+from groundling.cli.output import Output
 from groundling.detector import Detector
 from groundling.extras import require
+from groundling.records import Case
 
 if TYPE_CHECKING:
     from groundling.files.shapes import Layout
@@ -24,13 +24,8 @@ if TYPE_CHECKING:
 @click.option(
     "--context-file", "context_files", multiple=True, type=PATH, help="The same, from text, Markdown or JSON."
 )
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object for each case.")
-@click.option("--out", type=PATH, help="Write results beside your columns: .jsonl, .csv, .tsv or .parquet.")
-@click.option("--resume", is_flag=True, help="Keep what --out already holds, and go on from there.")
-@click.option("--html", type=PATH, help="Write a report as one self-contained page.")
-@click.option("--max-rate", type=SHARE, default=0.0, help="The share of hallucinated answers that still exits with 0.")
-@click.option("--max-errors", type=click.IntRange(0), default=0, help="How many rows may go unchecked.")
 @click.option("--ray", "on_ray", is_flag=True, help="Spread Parquet files over a Ray cluster; --out is a new folder.")
+@output_options
 @detector_options
 @layout_options
 def check(
@@ -39,13 +34,8 @@ def check(
     question: str | None,
     passages: tuple[str, ...],
     context_files: tuple[Path, ...],
-    as_json: bool,
-    out: Path | None,
-    resume: bool,
-    html: Path | None,
-    max_rate: float,
-    max_errors: int,
     on_ray: bool,
+    output: Output,
     detector: Detector,
     layout: "Layout",
 ) -> None:
@@ -55,32 +45,16 @@ def check(
 
     Exit status: 0 nothing found, 1 a hallucination, 2 an error in any row or in the call.
     """
-    from groundling.files.formats import to_json
-    from groundling.files.job import Job
     from groundling.files.reading import read_contexts
-    from groundling.records import Case, Report
 
     if bool(files) == (answer is not None) or (files and question is not None):
         raise click.UsageError("Give either FILES, or --answer with --context or --context-file.")
-    if resume and not out:
-        raise click.UsageError("--resume needs --out.")
     layout = replace(layout, context=read_contexts(passages, context_files, layout.encoding))
+    if not on_ray:
+        output.run(files if answer is None else Case(answer, layout.context, question), detector, layout, context_files)
+    if not (files and output.out) or output.as_json or output.html or output.resume:
+        raise click.UsageError("--ray takes Parquet FILES and --out, and not --json, --html or --resume.")
+    require("ray", extra="ray", purpose="--ray")
+    from groundling.integrations.ray import check_parquet
 
-    def show(row_id: Any, report: Report) -> str | None:
-        if as_json:
-            return to_json({"id": row_id, **report.to_dict()})
-        return render(row_id, report) if report.error or not (out or html) else None
-
-    if on_ray:
-        if not (files and out) or as_json or html or resume:
-            raise click.UsageError("--ray takes Parquet FILES and --out, and not --json, --html or --resume.")
-        require("ray", extra="ray", purpose="--ray")
-        from groundling.integrations.ray import check_parquet
-
-        tally = check_parquet(files, out, detector, layout)
-    else:
-        source = files if answer is None else Case(answer, layout.context, question)
-        tally = Job(source, detector, layout, out, html, resume, context_files).run(show, click.echo)
-    if files:
-        click.echo(tally, err=True)
-    sys.exit(tally.exit_status(max_rate, max_errors))
+    output.end(check_parquet(files, output.out, detector, layout))

@@ -1,12 +1,22 @@
 """groundling eval"""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from groundling.cli.options import PATH, band_option, device_option, layout_options, split_option
+from groundling.cli.options import (
+    PATH,
+    band_option,
+    chat_options,
+    device_option,
+    fit_option,
+    judge_option,
+    layout_options,
+    split_option,
+)
 from groundling.cli.terminal import printable
 from groundling.detector import Detector
 
@@ -42,6 +52,9 @@ def _floors(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> di
 @click.option("--escalate", metavar="MODEL", help="Also score the first model handing over to this one.")
 @band_option
 @click.option("--threshold", type=float, help="For each --model.  [default: the model's own]")
+@chat_options
+@judge_option
+@fit_option
 @split_option
 @click.option("--repeats", type=click.IntRange(1), default=1, help="Average over this many runs of each model.")
 @click.option("--splits", type=click.IntRange(0), default=0, help="Average over this many random quarters of the data.")
@@ -61,6 +74,9 @@ def evaluate(
     escalate: str | None,
     band: float,
     threshold: float | None,
+    chat: Any,
+    judging: bool,
+    fit: str | None,
     split: str | None,
     repeats: int,
     splits: int,
@@ -77,17 +93,27 @@ def evaluate(
     DATA is a file, a folder, or hub:OWNER/NAME.
     """
     from groundling.evaluation.comparison import Comparison, shortfalls
-    from groundling.evaluation.datasets import load
+    from groundling.evaluation.datasets import load, load_for_training
+    from groundling.evaluation.fitting import fit_baseline, is_fittable, refuse_overlap
     from groundling.evaluation.page import write_page
     from groundling.evaluation.tables import tables
     from groundling.files.formats import to_json
     from groundling.files.results import refuse_overwriting
     from groundling.tagger.store import cache_root
 
+    if repeats > 1 and chat["cache"]:
+        raise click.UsageError("With --cache, each of the --repeats would get the same replies.")
     refuse_overwriting([html] if html else [], [Path(data), *saved])
-    detectors = [Detector(name, None, threshold, device) for name in models or ["fast"] * bool(escalate or not saved)]
-    detectors += [Detector(escalate, device=device)] if escalate else []
+    detectors = [
+        Detector(name, None, threshold, device, **chat) for name in models or ["fast"] * bool(escalate or not saved)
+    ]
+    detectors += [Detector(escalate, device=device, **chat)] if escalate else []
+    layout = replace(layout, judging=judging or not all(each.can("check") for each in detectors))
     comparison = Comparison(load(data, split, layout), splits, seed)
+    if fit:
+        refuse_overlap(known := load_for_training(fit, None, layout), comparison.items)
+        for detector in list(filter(is_fittable, detectors)) or detectors:
+            fit_baseline(detector, known, seed)
     for path in saved:
         comparison.add_saved(path)
     for detector in {each.model: each for each in detectors}.values():

@@ -16,8 +16,7 @@ from groundling.extras import require
 @detector_options
 def serve(detector: Detector, host: str, port: int, no_api_key: bool, max_queue: int, max_body_mb: int) -> None:
     """Serve the HTTP API, and a page to try it on."""
-    for module in ("fastapi", "uvicorn", "prometheus_client"):
-        require(module, extra="server", purpose="The server")
+    require("fastapi", "uvicorn", "prometheus_client", extra="server", purpose="The server")
     from groundling.server.gate import Limits
     from groundling.server.run import run
 

@@ -5,12 +5,13 @@ from typing import Any
 
 import click
 
-from groundling.records import Report, describe
+from groundling.records import Report
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = {
     "hallucinated": "red",
     "supported": "green",
+    "plausible": "green",
     "abstained": "blue",
     "error": "magenta",
     "contradicted": "red",
@@ -34,6 +35,6 @@ def render(row_id: Any, report: Report) -> str:
             click.style(f"[[{printable(text)}]]", fg=_COLOURS[span.kind], bold=True) if span else printable(text)
             for text, span in report.pieces()
         )
-        notes = (click.style(f"- {printable(' '.join(describe(span).split()))}", dim=True) for span in report.spans)
+        notes = (click.style(f"- {printable(' '.join(note.split()))}", dim=True) for note in report.notes())
         lines = [f"{heading}  risk {report.risk:.2f}{name}", answer, *notes]
     return "\n".join(lines).replace("\n", "\n  ") + "\n"

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
+from groundling.cards import refuse_used_folder
 from groundling.detector import Detector
 from groundling.errors import InputError
 from groundling.evaluation.labelled import Labelled
-from groundling.evaluation.predictions import predict
-from groundling.tagger.catalog import refuse_used_folder
+from groundling.evaluation.predictions import predict, task_for
 
 _RISK_STEP = 1e-4  # risks are rounded to this
 
@@ -34,7 +33,7 @@ def conformal_threshold(faithful_risks: Sequence[float], rate: float) -> float:
 
 
 def calibrate(detector: Detector, items: Sequence[Labelled], rate: float, out: Path) -> dict[str, Any]:
-    """Write a model that holds `rate`. It has its own copy of the weights, so an upgrade cannot void the promise."""
+    """Write a model that holds `rate`. A tagger's has its own copy of the weights, so an upgrade cannot void that."""
     refuse_used_folder(out)
     _rank(sum(not item.hallucinated for item in items), rate)  # refuse before the work, not after
     checked = [
@@ -52,6 +51,5 @@ def calibrate(detector: Detector, items: Sequence[Labelled], rate: float, out: P
         if hallucinated
         else None,
     }
-    model = detector.card.copy_to(out)
-    replace(model, threshold=threshold, notes=model.notes | {"calibration": facts}).write_card()
+    detector.card.save(out, task_for(detector, items), threshold, detector.card.notes | {"calibration": facts})
     return facts

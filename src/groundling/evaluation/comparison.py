@@ -30,7 +30,7 @@ class Comparison:
     def run(self, detector: Detector, repeats: int = 1) -> None:
         self.runs[detector.model] = [predictions.predict(detector, self.items) for _ in range(repeats)]
         if all(each.failed for each in self.runs[detector.model][0]):
-            error = detector.check_case(self.items[0].case).error
+            error = detector.run_case(predictions.task_for(detector, self.items), self.items[0].case).error
             raise InputError(f"{detector.model} could check none of the cases. The first: {error and error.message}")
 
     def add_saved(self, path: Path) -> None:

@@ -1,5 +1,6 @@
 """Labelled cases from a file, a folder or the hub, in our format or in a public set's own."""
 
+import math
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -30,13 +31,23 @@ def load(
     :param unlabelled: The label for rows that have none.
     :param default_split: For RAGTruth and the hub, which hold several, when no `split` is given.
     """
-    items = []
-    for row in _rows(source, split, layout or Layout(), default_split):
+    items, layout = [], layout or Layout()
+    for row in _rows(source, split, layout, default_split):
         try:
-            items.append(_labelled(row, unlabelled))
+            items.append(_labelled(row, unlabelled, judging=layout.judging))
         except InputError as error:
             raise InputError(f"{row.file}, line {row.line}: {error}") from error
     return items
+
+
+def load_for_training(
+    source: str | Path, split: str | None = None, layout: Layout | None = None, *, unlabelled: bool | None = None
+) -> list[Labelled]:
+    """Like `load`, but unless a `split` is named, rows that are marked as test cases are left out."""
+    items = load(source, split, layout, unlabelled=unlabelled, default_split="train")
+    if not (kept := [item for item in items if split or item.split != "test"]):
+        raise InputError(f"Every case in {source} is marked as a test case. To learn from them, give --split test.")
+    return kept
 
 
 def _rows(source: str | Path, split: str | None, layout: Layout, default_split: str) -> list[Row]:
@@ -87,7 +98,7 @@ def _in_our_shape(row: Mapping[str, Any]) -> Mapping[str, Any]:
         steps = [(text, sign == "-") for text, sign in _SHEPHERD_STEP.findall(row["label"])]
         return {"task": row.get("task"), **_solution(row["label"].partition("Step 1:")[0].strip(), steps)}
     if {"doc", "claim", "label"} <= row.keys():  # LLM-AggreFact: 1 is supported
-        return {**row, "hallucinated": not _truth(row["label"])}
+        return {**row, "hallucinated": not truth(row["label"])}
     if "references" in row or "chatgpt_response" in row:  # the zero-source sets
         return {"context": "", **row}
     return row
@@ -101,7 +112,7 @@ def _solution(problem: str, steps: list[tuple[str, bool]]) -> dict[str, Any]:
     return {"context": problem, "answer": answer.removesuffix("\n"), "spans": spans}
 
 
-def _truth(value: Any) -> bool:
+def truth(value: Any) -> bool:
     if (truth := _TRUTH.get(str(value).strip().casefold())) is None:
         raise InputError(f"The label {value!r} is not true or false, yes or no, 1 or 0.")
     return truth
@@ -127,7 +138,7 @@ def _mistakes(spans: Any, answer: str) -> Iterator[Mistake]:
         raise error if isinstance(error, InputError) else InputError("Spans must be a list of {start, end}.") from error
 
 
-def _labelled(row: Row, unlabelled: bool | None) -> Labelled:
+def _labelled(row: Row, unlabelled: bool | None, *, judging: bool) -> Labelled:
     if isinstance(row.case, InputError):
         raise row.case
     if not isinstance(row.case.answer, str):
@@ -138,10 +149,19 @@ def _labelled(row: Row, unlabelled: bool | None) -> Labelled:
     if label is None and spans is None and (label := unlabelled) is None:
         raise InputError("It has no label. Add `hallucinated` (true or false), `spans`, or both.")
     mistakes = () if spans is None else tuple(_mistakes(spans, row.case.answer))
-    hallucinated = bool(mistakes) if label is None else _truth(label)
+    hallucinated = bool(mistakes) if label is None else truth(label)
     if mistakes and not hallucinated:
         raise InputError("It has spans, but is labelled as not hallucinated.")
     task = _given(row, "task", "task_type", "dataset", "domain")
-    return Labelled(
-        str(row.id), row.case, hallucinated, None if hallucinated and not mistakes else mistakes, str(task or "")
-    )
+    case = replace(row.case, context=None) if judging else row.case
+    known = None if hallucinated and not mistakes else mistakes
+    split = str(_given(row, "split") or "")
+    return Labelled(str(row.id), case, hallucinated, known, str(task or ""), split, _similarity(row))
+
+
+def _similarity(row: Row) -> float | None:
+    """Other tools' files may have a column of this name that is no number."""
+    try:
+        return value if math.isfinite(value := float(_given(row, "similarity"))) else None
+    except (TypeError, ValueError):
+        return None

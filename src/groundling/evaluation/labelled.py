@@ -29,6 +29,13 @@ class Labelled:
     mistakes: tuple[Mistake, ...] | None
     """None where only the answer as a whole is labelled."""
     task: str = ""
+    split: str = ""
+    similarity: float | None = None
+    """To a reference answer, where the label is a weak one."""
+
+    @property
+    def ranges(self) -> list[tuple[int, int]] | None:
+        return None if self.mistakes is None else [(each.start, each.end) for each in self.mistakes]
 
 
 def context_numbers(items: Sequence[Labelled]) -> NDArray[np.int64]:

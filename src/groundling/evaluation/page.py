@@ -14,7 +14,8 @@ from groundling.evaluation.metrics import covered, precision_recall, reliability
 from groundling.evaluation.predictions import Prediction
 from groundling.evaluation.tables import Table, tables
 from groundling.files.html import page
-from groundling.text.context import Context
+from groundling.files.shapes import as_passages
+from groundling.text.context import SEPARATOR
 
 _MISSES = 10
 _COLOURS = ("accent", "hallucinated", "supported", "error", "baseless-line")
@@ -43,12 +44,12 @@ def _plot(title: str, across: str, up: str, lines: Mapping[str, Points], *, diag
 
 
 def _miss(item: Labelled, prediction: Prediction) -> str:
-    ranges = [(m.start, m.end) for m in item.mistakes or ()] if item.hallucinated else prediction.spans or ()
+    ranges = (item.ranges if item.hallucinated else prediction.spans) or ()
     inside = covered(ranges)
     runs = groupby(enumerate(item.case.answer), lambda pair: pair[0] in inside)
     pieces = ((marked, escape("".join(character for _, character in run))) for marked, run in runs)
     answer = "".join(f'<mark class="baseless">{text}</mark>' if marked else text for marked, text in pieces)
-    context = escape(Context(item.case.context).text if item.case.context else "")
+    context = escape(SEPARATOR.join(as_passages(item.case.context)))
     return (
         f'<article class="card case {"hallucinated" if item.hallucinated else "supported"}"><div class="heading">'
         f'<span class="verdict">{"Missed" if item.hallucinated else "False alarm"}</span>'

@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from groundling.detector import Detector
+from groundling.detector import Detector, is_unsure
+from groundling.engine import Task
 from groundling.errors import InputError
 from groundling.evaluation.labelled import Labelled, context_numbers
 from groundling.evaluation.metrics import Ranges, auroc
 from groundling.files.formats import to_json
-from groundling.files.job import progress
 from groundling.files.reading import read_entries
 from groundling.files.shapes import Layout, literal
+from groundling.progress import progress
 
 FAILED_RISK = 0.5
 
@@ -31,14 +32,23 @@ class Prediction:
     seconds: float | None = None
 
 
+def task_for(detector: Detector, items: Sequence[Labelled]) -> Task:
+    """Cases are judged if the model does nothing else, or if it can and none of them has a context."""
+    has_contexts = any(item.case.context for item in items)
+    return "check" if detector.can("check") and (has_contexts or not detector.can("judge")) else "judge"
+
+
 def predict(detector: Detector, items: Sequence[Labelled]) -> list[Prediction]:
     """A case that fails counts as not flagged."""
     detector.load()
+    task = task_for(detector, items)
     predictions, last = [], time.perf_counter()
-    for report in progress(detector.check_many(item.case for item in items), len(items), label=detector.model):
+    for report in progress(detector.run_many(task, (item.case for item in items)), len(items), label=detector.model):
         seconds, last = time.perf_counter() - last, time.perf_counter()
         spans, risk = [(span.start, span.end) for span in report.spans], FAILED_RISK if report.error else report.risk
-        predictions.append(Prediction(bool(spans), risk, spans, bool(report.error), round(seconds, 5)))
+        flagged = report.verdict == "hallucinated"
+        placed = spans if spans or not flagged else None
+        predictions.append(Prediction(flagged, risk, placed, bool(report.error), round(seconds, 5)))
     return predictions
 
 
@@ -102,6 +112,6 @@ def escalated(
 ) -> Iterator[tuple[Prediction, bool]]:
     """What `Detector(escalate=…)` would say, from both models' predictions, and whether it would hand over."""
     for one, two in zip(first, second, strict=True):
-        handed_over = one.failed or abs((one.risk or 0) - threshold) < band
+        handed_over = one.failed or is_unsure(one.risk or 0, threshold, band)
         seconds = (one.seconds or 0) + (two.seconds or 0) * handed_over
         yield replace(two if handed_over else one, seconds=seconds), handed_over

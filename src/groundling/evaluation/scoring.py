@@ -28,8 +28,8 @@ class _Outcomes:
         # Span figures need every case's spans: leaving out those that lack them would leave only faithful ones.
         self.characters = np.full((len(items), 3), np.nan)
         for index, (item, each) in enumerate(zip(items, predictions, strict=True)):
-            if item.mistakes is not None and each.spans is not None:
-                self.characters[index] = astuple(span_overlap(each.spans, [(m.start, m.end) for m in item.mistakes]))
+            if item.ranges is not None and each.spans is not None:
+                self.characters[index] = astuple(span_overlap(each.spans, item.ranges))
 
     def figures(self, cases: Cases) -> list[float]:
         """In the order of FIGURES; NaN where one is not defined."""

@@ -4,21 +4,28 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
+from groundling.concurrency import in_order
 from groundling.detector import Detector
+from groundling.engine import Task
 from groundling.errors import InputError
 from groundling.files.reading import Row
 from groundling.records import Report
 
 
-def check_rows(detector: Detector, rows: Iterable[Row]) -> Iterator[tuple[Row, Report]]:
-    """Each result comes before the next row is asked for, as a live pipe needs."""
-    detector.load()  # a missing model is the run's fault, not each row's
-    for row in rows:
-        report = detector.failed(row.case) if isinstance(row.case, InputError) else detector.check_case(row.case)
+def check_rows(
+    detector: Detector, rows: Iterable[Row], task: Task = "check", *, live: bool = False
+) -> Iterator[tuple[Row, Report]]:
+    """With `live`, a result does not wait for later rows, as a pipe needs."""
+
+    def check(row: Row) -> tuple[Row, Report]:
+        report = detector.failed(row.case) if isinstance(row.case, InputError) else detector.run_case(task, row.case)
         if report.error and row.file:
             message = f"{row.file}, line {row.line}: {report.error.message}"
             report = replace(report, error=replace(report.error, message=message, line=row.line))
-        yield row, report
+        return row, report
+
+    detector.load()  # a missing model is the run's fault, not each row's
+    return in_order(check, rows, detector.concurrency, live=live)
 
 
 @dataclass
@@ -43,6 +50,6 @@ class Tally:
 
     def __str__(self) -> str:
         counts = self.verdicts
-        rest = "".join(f", {counts[name]:,} {name}" for name in ("supported", "abstained") if counts[name])
+        rest = "".join(f", {counts[name]:,} {name}" for name in ("supported", "plausible", "abstained") if counts[name])
         errors = f"; {counts['error']:,} could not be checked" if counts["error"] else ""
         return f"{counts['hallucinated']:,} of {self.checked:,} hallucinated ({self.rate:.1%}){rest}{errors}."

@@ -6,14 +6,19 @@ import io
 import json
 import math
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
 
+from groundling.detector import Detector
+from groundling.engine import Task
 from groundling.files.entries import LONGEST_ENTRY
 from groundling.files.reading import Row
 from groundling.records import Report
+from groundling.tagger.catalog import Model
 
 OURS = ("id", "verdict", "passed", "risk", "spans", "model", "threshold", "error")
+_JUDGED = ("score", "spread", "weighted_score", "criteria")
+_NOT_TEXT = ("risk", "spans", "threshold", "error", *_JUDGED, "usage")
 _OVERFLOW = "other_columns"
 _FORMULA = re.compile(r"(?![-+]?\d[\d.,]*$)[\t\r]|(?![-+]?\d[\d.,]*$)\s*[=+\-@]")
 
@@ -40,21 +45,27 @@ def context_key(context: Any) -> str:
     return hashlib.blake2b(to_json(context).encode(), digest_size=12).hexdigest()
 
 
-def own_name(name: str, names: Container[str]) -> str:
+def our_names(detector: Detector, task: Task) -> tuple[str, ...]:
+    """The columns of a run's results. Taggers alone need fewer."""
+    only_taggers = all(isinstance(each.card, Model) for each in detector.chain)
+    return (*OURS, *(_JUDGED if task == "judge" else ()), *(() if only_taggers else ("usage",)))
+
+
+def own_name(name: str, names: Container[str], ours: Sequence[str]) -> str:
     """For one of the user's columns, `names`. One that has a name of ours gets `input_` before it."""
     renamed = name
-    while renamed in OURS or (renamed != name and renamed in names):
+    while renamed in ours or (renamed != name and renamed in names):
         renamed = f"input_{renamed}"
     return renamed
 
 
-def own_columns(row: Row) -> dict[str, Any]:
+def own_columns(row: Row, ours: Sequence[str]) -> dict[str, Any]:
     kept = ((name, value) for name, value in row.columns.items() if not (name == "id" and value == row.id))
-    return {own_name(name, row.columns): value for name, value in kept}
+    return {own_name(name, row.columns, ours): value for name, value in kept}
 
 
-def result(row: Row, report: Report) -> dict[str, Any]:
-    return {"id": row.id, **own_columns(row), **report.to_dict()}
+def result(row: Row, report: Report, ours: Sequence[str]) -> dict[str, Any]:
+    return {"id": row.id, **own_columns(row, ours), **dict.fromkeys(ours[1:]), **report.to_dict()}
 
 
 class JsonLines:
@@ -75,9 +86,10 @@ class JsonLines:
 class Csv:
     """For spreadsheets: with a byte-order mark, and with an apostrophe before text that would run as a formula."""
 
-    def __init__(self, columns: Iterable[str], delimiter: str, *, complete: bool) -> None:
+    def __init__(self, columns: Iterable[str], ours: Sequence[str], delimiter: str, *, complete: bool) -> None:
         """Unless `columns` is `complete`, later ones go together into one more column."""
-        self._names = ["id", *columns, *([] if complete else [_OVERFLOW]), *OURS[1:]]
+        self._names = ["id", *columns, *([] if complete else [_OVERFLOW]), *ours[1:]]
+        self._ours = ours
         self._delimiter = delimiter
 
     def _line(self, cells: Iterable[Any]) -> bytes:
@@ -109,4 +121,4 @@ class Csv:
         csv.field_size_limit(max(csv.field_size_limit(), LONGEST_ENTRY))
         [cells] = csv.reader(io.StringIO(raw.decode(), newline=""), delimiter=self._delimiter)
         record = dict(zip(self._names, cells, strict=True))
-        return record | {name: json.loads(record[name] or "null") for name in ("risk", "spans", "threshold", "error")}
+        return record | {name: json.loads(record[name] or "null") for name in self._ours if name in _NOT_TEXT}

@@ -3,10 +3,12 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from html import escape
 from pathlib import Path
 from typing import Any, TextIO
 
+from groundling.engine import Task
 from groundling.errors import InputError
 from groundling.files.formats import context_key, to_json
 from groundling.files.reading import Row
@@ -42,18 +44,19 @@ def _shown_context(case: Case) -> list[dict[str, Any]]:
 
 
 class HtmlReport:
-    def __init__(self, file: TextIO) -> None:
-        self._file = file
+    def __init__(self, file: TextIO, task: Task) -> None:
+        self._file, self._task = file, task
         self._contexts: dict[str, int] = {}
 
     def write(self, row: Row, report: Report) -> None:
         case = row.case if isinstance(row.case, Case) else Case("")
+        case = case if self._task == "check" else replace(case, context=None)
         key = context_key(case.context)
         if key not in self._contexts:
             self._contexts[key] = len(self._contexts)
             self._data("context", _shown_context(case))
         shown = {"id": row.id, "answer": report.answer, "question": case.question, "context": self._contexts[key]}
-        self._data("case", shown | report.to_dict())
+        self._data("case", shown | {"has_context": self._task == "check"} | report.to_dict())
 
     def _data(self, kind: str, value: Any) -> None:
         inert = to_json(value).replace("<", "\\u003c")
@@ -61,7 +64,7 @@ class HtmlReport:
 
 
 @contextmanager
-def html_report(path: Path, title: str) -> Iterator[HtmlReport]:
+def html_report(path: Path, title: str, task: Task) -> Iterator[HtmlReport]:
     """The page appears only when it is whole, so that half a run never looks like all of it."""
     before, after = page("report", title)
     draft = path.with_name(f"{path.name}.partial")
@@ -69,7 +72,7 @@ def html_report(path: Path, title: str) -> Iterator[HtmlReport]:
     try:
         with draft.open("w", encoding="utf-8", errors="replace") as file:
             file.write(before)
-            yield HtmlReport(file)
+            yield HtmlReport(file, task)
             file.write(after)
         draft.replace(path)
     finally:

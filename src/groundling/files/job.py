@@ -11,15 +11,15 @@ from typing import Any
 from tqdm import tqdm
 
 from groundling.detector import Detector
+from groundling.engine import Task
 from groundling.files.checking import Tally, check_rows
-from groundling.files.formats import own_columns
+from groundling.files.formats import our_names, own_columns
 from groundling.files.html import html_report
 from groundling.files.reading import STDIN, Row, is_rereadable, read_rows
 from groundling.files.results import Results, refuse_overwriting
 from groundling.files.shapes import Layout
+from groundling.progress import progress
 from groundling.records import Case, Report
-
-_QUIET_SECONDS = 2  # before a progress bar appears
 
 
 @dataclass(frozen=True)
@@ -43,21 +43,24 @@ class Job:
 
     def run(self, show: Callable[[Any, Report], str | None], echo: Callable[[str], None]) -> Tally:
         """`show` gives the text to `echo` for a result, if any."""
+        task: Task = "judge" if self.layout.judging else "check"
+        self.detector.require(task)
+        ours = our_names(self.detector, task)
         # A first pass over files finds their faults before any work, their length and their columns. Pipes get none.
         rereadable = all(map(is_rereadable, self._files))
         columns: dict[str, None] = {}
         rows, total = self._rows(), 0
         for row in self._rows() if rereadable else (first := [next(rows)]):
             total += 1
-            columns |= dict.fromkeys(own_columns(row))
+            columns |= dict.fromkeys(own_columns(row, ours))
         rows = rows if rereadable else chain(first, rows)
-        results = self.out and Results(self.out, columns, complete=rereadable, inputs=self._files)
+        results = self.out and Results(self.out, columns, ours, complete=rereadable, inputs=self._files)
         inputs = [Path("/dev/stdin") if path == STDIN else path for path in (*self._files, *self.context_files)]
         refuse_overwriting([*(results.paths() if results else ()), *filter(None, [self.html])], inputs)
         tally = Tally()
         with ExitStack() as stack:
             title = ", ".join("Standard input" if path == STDIN else path.name for path in self._files) or "One answer"
-            page = self.html and stack.enter_context(html_report(self.html, title))
+            page = self.html and stack.enter_context(html_report(self.html, title, task))
 
             def record(row: Row, report: Report) -> None:
                 tally.verdicts[report.verdict] += 1
@@ -72,15 +75,9 @@ class Job:
             if results:
                 self.detector.load()  # if this fails, earlier results stay where they are
                 stack.enter_context(results.writing())
-            checked = check_rows(self.detector, rows)
+            checked = check_rows(self.detector, rows, task, live=not rereadable)
             for row, report in progress(checked, total if rereadable else None, tally.verdicts.total()):
                 if results:
                     results.write(row, report)
                 record(row, report)
         return tally
-
-
-def progress(items: Any, total: int | None, done: int = 0, label: str = "Checking") -> Any:
-    """A bar with the time left, on standard error. In a log, it is redrawn seldom."""
-    interval = 0.2 if sys.stderr.isatty() else 10
-    return tqdm(items, label, total, initial=done, unit="case", delay=_QUIET_SECONDS, mininterval=interval, leave=False)

@@ -9,7 +9,7 @@ from typing import Any
 from arro3 import io
 from arro3.core import DataType, Field, Schema
 
-from groundling.files.formats import OURS, to_json
+from groundling.files.formats import to_json
 from groundling.files.reading import is_rereadable
 
 _TEXT, _WHOLE, _REAL = DataType.string(), DataType.int64(), DataType.float64()
@@ -21,6 +21,7 @@ def _struct(**fields: DataType) -> DataType:
 
 _EVIDENCE = _struct(text=_TEXT, passage=_WHOLE, start=_WHOLE, end=_WHOLE, path=_TEXT)
 _SPAN = _struct(start=_WHOLE, end=_WHOLE, text=_TEXT, risk=_REAL, kind=_TEXT, evidence=_EVIDENCE, reason=_TEXT)
+_CRITERION = _struct(name=_TEXT, general=_TEXT, weight=_REAL, reason=_TEXT, score=_WHOLE)
 REPORT_TYPES = {
     "verdict": _TEXT,
     "passed": DataType.bool(),
@@ -29,6 +30,11 @@ REPORT_TYPES = {
     "model": _TEXT,
     "threshold": _REAL,
     "error": _struct(code=_TEXT, message=_TEXT, line=_WHOLE),
+    "score": _REAL,
+    "spread": _REAL,
+    "weighted_score": _REAL,
+    "criteria": DataType.list(Field("item", _CRITERION)),
+    "usage": _struct(prompt_tokens=_WHOLE, completion_tokens=_WHOLE, replies=_WHOLE),
 }
 _SIMPLE_TYPES = {
     frozenset({"bool"}): DataType.bool(),
@@ -50,7 +56,7 @@ def _records(journal: Path) -> Iterator[dict[str, Any]]:
         yield from map(json.loads, lines)
 
 
-def _stored_types(inputs: Sequence[Path]) -> dict[str, DataType]:
+def _stored_types(inputs: Sequence[Path], ours: Sequence[str]) -> dict[str, DataType]:
     """The times, decimals, bytes and records of a lone Parquet input, whose types JSON does not carry."""
     if len(inputs) != 1 or inputs[0].suffix.lower() != ".parquet" or not is_rereadable(inputs[0]):
         return {}
@@ -58,19 +64,17 @@ def _stored_types(inputs: Sequence[Path]) -> dict[str, DataType]:
     tests: tuple[Any, ...] = (DataType.is_timestamp, DataType.is_date, DataType.is_decimal, DataType.is_binary)
     tests += (DataType.is_struct, DataType.is_list)
     pairs = zip(schema.names, schema.types, strict=True)
-    return {name: kind for name, kind in pairs if name not in OURS and any(test(kind) for test in tests)}
+    return {name: kind for name, kind in pairs if name not in ours and any(test(kind) for test in tests)}
 
 
-def write_parquet(journal: Path, path: Path, inputs: Sequence[Path]) -> None:
+def write_parquet(journal: Path, path: Path, ours: Sequence[str], inputs: Sequence[Path]) -> None:
     """A column whose values have no one simple type becomes JSON text."""
     kinds: dict[str, set[str]] = {}
     for record in _records(journal):
         for name, value in record.items():
             kinds.setdefault(name, set()).update(() if value is None else [_kind(value)])
-    types = {
-        name: _SIMPLE_TYPES.get(frozenset(seen), _TEXT) for name, seen in kinds.items() if name not in REPORT_TYPES
-    }
-    types |= _stored_types(inputs) | REPORT_TYPES
+    types = {name: _SIMPLE_TYPES.get(frozenset(seen), _TEXT) for name, seen in kinds.items() if name not in ours[1:]}
+    types |= _stored_types(inputs, ours) | {name: REPORT_TYPES[name] for name in ours[1:]}
     texts = [name for name, kind in types.items() if kind == _TEXT]
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         typed, draft = Path(folder, "typed.jsonl"), Path(folder, path.name)

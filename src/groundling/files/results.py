@@ -28,16 +28,18 @@ def refuse_overwriting(outputs: Iterable[Path], inputs: Iterable[Path]) -> None:
 
 
 class Results:
-    def __init__(self, path: Path, columns: Iterable[str], *, complete: bool, inputs: Sequence[Path] = ()) -> None:
+    def __init__(
+        self, path: Path, columns: Iterable[str], ours: Sequence[str], *, complete: bool, inputs: Sequence[Path] = ()
+    ) -> None:
         """`columns` are the user's, and `complete` says that no row has others."""
         suffix = path.suffix.lower()
         if suffix not in SUFFIXES:
             raise InputError(f"--out must end in {', '.join(SUFFIXES[:-1])} or {SUFFIXES[-1]}, not {path.name!r}.")
-        self._path, self._inputs = path, inputs
+        self._path, self._ours, self._inputs = path, ours, inputs
         # A Parquet file cannot be read until it is closed, so its rows wait in a journal.
         self.journal = path.with_name(f"{path.name}.partial.jsonl") if suffix == ".parquet" else path
-        is_table = suffix in (".csv", ".tsv")
-        self._format = Csv(columns, "," if suffix == ".csv" else "\t", complete=complete) if is_table else JsonLines()
+        delimiter = {".csv": ",", ".tsv": "\t"}.get(suffix)
+        self._format = Csv(columns, ours, delimiter, complete=complete) if delimiter else JsonLines()
         self._kept_bytes = 0
 
     def paths(self) -> set[Path]:
@@ -63,16 +65,14 @@ class Results:
                 if (row := next(rows, None)) is None:
                     raise self._mismatch("it has more rows than the input")
                 try:
-                    report = Report.from_dict(
-                        self._format.decode(raw), row.case.answer if isinstance(row.case, Case) else ""
-                    )
+                    record = self._format.decode(raw)
+                    answer = row.case.answer if isinstance(row.case, Case) else ""
+                    report = Report.from_dict({name: record[name] for name in self._ours}, answer)
                 except (ValueError, KeyError, TypeError, csv.Error) as error:
                     raise self._mismatch(f"result {number} cannot be read") from error
-                if self._format.encode(result(row, report)) != raw:
+                if self._format.encode(result(row, report, self._ours)) != raw:
                     raise self._mismatch(f"result {number} is not for line {row.line} of {row.file}")
-                if (report.model, report.threshold) not in [
-                    (d.model, d.threshold) for d in (detector, detector.escalate) if d
-                ]:
+                if (report.model, report.threshold) not in [(each.model, each.threshold) for each in detector.chain]:
                     raise self._mismatch(f"it was made with model {report.model} at threshold {report.threshold}")
                 self._kept_bytes += len(raw)
                 yield row, report
@@ -88,16 +88,23 @@ class Results:
                 path.replace(backup)
                 print(f"{path} was already there; it is now {backup}.", file=sys.stderr)
         self.journal.parent.mkdir(parents=True, exist_ok=True)
-        with self.journal.open("ab") as self._file:
+        with self.journal.open("ab", buffering=0) as self._file:
             self._file.truncate(self._kept_bytes)
-            self._file.write(b"" if self._kept_bytes else self._format.header())
+            self._append(b"" if self._kept_bytes else self._format.header())
             yield self
         if self.journal != self._path:
             from groundling.files.parquet import write_parquet
 
-            write_parquet(self.journal, self._path, self._inputs)
+            write_parquet(self.journal, self._path, self._ours, self._inputs)
             self.journal.unlink()
 
     def write(self, row: Row, report: Report) -> None:
-        self._file.write(self._format.encode(result(row, report)))
-        self._file.flush()
+        self._append(self._format.encode(result(row, report, self._ours)))
+
+    def _append(self, data: bytes) -> None:
+        try:
+            while data:
+                data = data[self._file.write(data) :]
+        except OSError as error:
+            kept = "The finished rows are kept: make room, and run the same command with --resume."
+            raise OSError(f"Cannot write {self.journal}: {error.strerror}. {kept}") from error

@@ -13,6 +13,7 @@ from typing import Any
 from groundling.errors import InputError
 from groundling.files import chats
 from groundling.records import Case
+from groundling.text.messages import message_text, transcript
 
 _ANSWERS = ("answer", "response", "actual_output", "output", "chatgpt_response", "claim", "completion", "answers")
 # In order of preference: DeepEval's `context` is hand-written ground truth, not what the model saw.
@@ -79,6 +80,8 @@ class Layout:
     encoding: str | None = None
     context: Any = None
     """Passages or a record that every row is checked against, beside its own context."""
+    judging: bool = False
+    """The answers are to be judged from their questions, so no context is needed."""
 
     def is_header(self, names: list[str]) -> bool:
         usual = (*_ANSWERS, *_MESSAGES, *(right for right, _ in _PAIRS), "outputs")
@@ -101,10 +104,11 @@ class Layout:
         context = self._context(row, context_columns, in_cells)
         if (
             not self.answer_column
-            and not (answers and context_columns)
+            and not (answers and (context_columns or (self.judging and self._question(row))))
             and (messages := _messages(row, answers, in_cells))
         ):
-            found = [(f":{index}", case) for index, case in chats.turns(messages, as_passages(context))]
+            turns = chats.turns(messages, as_passages(context), judging=self.judging)
+            found = [(f":{index}", case) for index, case in turns]
             if not found:
                 raise InputError("The conversation has no assistant text to check.")
             return found
@@ -113,11 +117,13 @@ class Layout:
             raise _missing("answer", row, self.answer_column)
         if len(answers) > 1:
             raise ColumnError(f"Both {answers[0]!r} and {answers[1]!r} could be the answer. Give --answer-column.")
-        if not context_columns and (self.context_column or self.context is None):
+        if not context_columns and (self.context_column or not (self.judging or self.context is not None)):
             raise _missing("context", row, self.context_column)
         question = self._question(row)
         if isinstance(context, Mapping) and context.keys() == {"question", "passages"}:  # RAGTruth's QA
             context, question = context["passages"].strip(), context["question"]
+        if self.judging and not (question or context_columns or named(row, *_QUESTIONS, self.question_column or "")):
+            raise _missing("question", row, None)
         if pair:
             return [(f":{a.partition('_')[0]}", Case(_text(row[named(row, a)[0]]), context, question)) for a in pair]
         return [("", Case(_text(row[answers[0]]), context, question))]
@@ -158,7 +164,9 @@ class Layout:
         name = next(
             iter(names or _only_text({k: row[k] for k in row.keys() - named(row, *_CONTEXTS)}, "inputs.")), None
         )
-        return chats.message_text(_text(row[name])) or None if name else None
+        asked: Any = _text(row[name]) if name else None
+        is_conversation = isinstance(asked, list) and all(isinstance(m, Mapping) and "role" in m for m in asked)
+        return (transcript if self.judging and is_conversation else message_text)(asked) or None
 
 
 def _flattened(columns: Mapping[str, Any], in_cells: bool) -> dict[str, Any]:

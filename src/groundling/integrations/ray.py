@@ -10,16 +10,16 @@ os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 import pyarrow
 import ray
 
+from groundling.cards import refuse_used_folder
 from groundling.detector import Detector
 from groundling.errors import InputError
 from groundling.files.checking import Tally, check_rows
 from groundling.files.entries import Entry
-from groundling.files.formats import context_key, own_name
+from groundling.files.formats import context_key, our_names, own_name
 from groundling.files.parquet import REPORT_TYPES
 from groundling.files.reading import Row, entry_rows
 from groundling.files.shapes import Layout
 from groundling.records import Case
-from groundling.tagger.catalog import refuse_used_folder
 
 _KEY = "groundling_context_key"
 _BATCH_ROWS = 256
@@ -50,12 +50,14 @@ class Checker:
         table = _table(batch)
         table = table.select([name for name in table.column_names if name != _KEY])
         checked = list(check_rows(self._detector, _rows(table, self._layout)))
-        names = [name if name == "id" else own_name(name, table.column_names) for name in table.column_names]
+        ours = our_names(self._detector, "check")
+        names = [name if name == "id" else own_name(name, table.column_names, ours) for name in table.column_names]
         table = table.rename_columns(names).take(pyarrow.array([row.line for row, _ in checked], pyarrow.int64()))
         ids = pyarrow.array([str(row.id) or None for row, _ in checked], pyarrow.string())
         table, results = table.append_column("case_id", ids), [report.to_dict() for _, report in checked]
-        for name, kind in REPORT_TYPES.items():
-            table = table.append_column(name, pyarrow.array([each[name] for each in results], pyarrow.field(kind).type))
+        for name in ours[1:]:
+            kind = pyarrow.field(REPORT_TYPES[name]).type
+            table = table.append_column(name, pyarrow.array([each.get(name) for each in results], kind))
         return table
 
 

@@ -26,8 +26,8 @@ _LONG_CASE = 20_000  # characters
 def create_app(detector: Detector, api_key: str | None = None, limits: Limits | None = None) -> FastAPI:
     # FastAPI's own documentation pages load scripts from another host.
     app = FastAPI(title="groundling", version=__version__, docs_url=None, redoc_url=None)
-    # One case already keeps every core busy. Long ones get a lane of their own, so as not to hold up the rest.
-    metrics, usual_lane, long_lane = Metrics(), ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+    # Long cases get a lane of their own, so as not to hold up the rest.
+    metrics, (usual_lane, long_lane) = Metrics(), (ThreadPoolExecutor(detector.concurrency) for _ in range(2))
     app.add_middleware(Gate, api_key=api_key, limits=limits or Limits(), metrics=metrics)
     playground = "".join(page("playground", "Which words were made up?"))
     api = APIRouter(
@@ -51,11 +51,20 @@ def create_app(detector: Detector, api_key: str | None = None, limits: Limits | 
     @api.post("/check/batch", response_model=list[schemas.ReportBody])
     async def check_batch(cases: Annotated[list[Any], Body(max_length=MAX_BATCH)]) -> Json:
         """Check a list of cases like those of `/v1/check`. One that cannot be checked gives an `error` result."""
-        results = []
-        for case in cases:  # one at a time, so that other requests get in between
-            report = await run(detector.check_case, case)
-            results.append({"id": case.get("id") if isinstance(case, dict) else None, **report.to_dict()})
-        return Json(results)
+        turns = asyncio.Semaphore(detector.concurrency)  # so that other requests get in between
+
+        async def one(case: Any) -> dict[str, Any]:
+            async with turns:
+                report = await run(detector.check_case, case)
+            return {"id": case.get("id") if isinstance(case, dict) else None, **report.to_dict()}
+
+        return Json(await asyncio.gather(*map(one, cases)))
+
+    @api.post("/judge", response_model=schemas.JudgementBody)
+    async def judge(case: schemas.JudgeBody) -> Json:
+        """Judge one answer from its question alone. The server needs a chat model for this."""
+        report = await run(detector.judge, case.answer, case.model_dump()["question"])
+        return Json({"id": case.id, **report.to_dict()})
 
     @api.post("/lettucedetect/spans", response_model=schemas.LettuceSpans)
     async def lettucedetect_spans(case: schemas.LettuceBody) -> Json:

@@ -11,6 +11,8 @@ from groundling.detector import Detector
 from groundling.errors import InputError
 from groundling.server.app import create_app
 from groundling.server.gate import Limits
+from groundling.tagger.engine import Tagger
+from groundling.text.context import Context
 
 
 def run(detector: Detector, host: str, port: int, limits: Limits, *, open_to_all: bool = False) -> None:
@@ -20,7 +22,8 @@ def run(detector: Detector, host: str, port: int, limits: Limits, *, open_to_all
         raise InputError(
             f"Other machines could reach {host!r}. Set GROUNDLING_API_KEY, or give --no-api-key to let anyone in."
         )
-    detector.check("Ready.", "Ready.")  # the first request should not wait for the model
+    if isinstance(engine := detector.load(), Tagger):
+        engine.check("Ready.", Context("Ready."), "", 1)  # the first request should not wait for it to warm up
     with socket.create_server(address, family=family, backlog=2048) as listener:
         # Accepted sockets inherit this. Without it, each reply on a kept connection waits 40 ms for an ACK.
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
-from groundling.records import Failure, Span, Verdict
+from groundling.records import Criterion, Failure, Span, Usage, Verdict
 
 Id = str | int | None
 
@@ -18,6 +18,19 @@ class CaseBody(BaseModel):
     id: Id = Field(None, description="Given back with the result.")
 
 
+class Message(BaseModel):
+    role: str
+    content: str | list[Any] | None = None
+
+
+class JudgeBody(BaseModel):
+    answer: str = Field(examples=["Sydney."])
+    question: str | list[Message] = Field(
+        description="Text, or the conversation so far.", examples=["What is the capital of Australia?"]
+    )
+    id: Id = Field(None, description="Given back with the result.")
+
+
 class ReportBody(BaseModel):
     id: Id
     verdict: Verdict
@@ -27,6 +40,14 @@ class ReportBody(BaseModel):
     model: str
     threshold: float
     error: Failure | None
+    usage: Usage | None = Field(None, description="From chat models.")
+
+
+class JudgementBody(ReportBody):
+    score: float | None = None
+    spread: float | None = None
+    weighted_score: float | None = None
+    criteria: list[Criterion] = []
 
 
 class ErrorBody(BaseModel):

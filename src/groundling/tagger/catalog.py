@@ -1,18 +1,17 @@
 """Models as data: their folders and cards, and where their base files come from."""
 
 import hashlib
-import json
 import os
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
+from groundling.cards import CARD, reading_card, write_card, written_at
+from groundling.engine import Engine, Task
 from groundling.errors import InputError, ModelError
 
 SHIPPED = ("fast", "accurate")
-CARD = "groundling.json"
-FORMAT = 1
 WEIGHTS, TOKENIZER = "model.safetensors", "tokenizer.json"
 
 Heads = dict[int, list[int]]  # layer -> heads
@@ -83,6 +82,8 @@ class Model:
     """The attention heads that most often look at a span's evidence."""
     notes: dict[str, Any]
     """How it was made, for people to read."""
+    tasks: ClassVar[tuple[Task, ...]] = ("check",)
+    concurrency: ClassVar[int] = 1  # one case keeps every core busy
 
     @property
     def adapter(self) -> Path:
@@ -100,36 +101,28 @@ class Model:
             shutil.copyfile(path, folder / path.name)
         return replace(self, folder=folder)
 
-    def written_at(self) -> int:
-        return (self.folder / CARD).stat().st_mtime_ns
-
     def write_card(self) -> None:
-        """Write this last: a folder with a card is a whole model."""
-        card = {"format": FORMAT, "engine": "tagger", "base": self.base.repo}
-        card |= {name: getattr(self, name) for name in ("threshold", "logit_scale", "evidence_heads", "notes")}
-        (self.folder / CARD).write_text(json.dumps(card, indent=2) + "\n")
+        fields = {name: getattr(self, name) for name in ("threshold", "logit_scale", "evidence_heads", "notes")}
+        write_card(self.folder, "tagger", {"base": self.base.repo, **fields})
+
+    def save(self, folder: Path, task: Task, threshold: float, notes: dict[str, Any]) -> None:
+        replace(self.copy_to(folder), threshold=threshold, notes=notes).write_card()
+
+    def load(self, device: str) -> Engine:
+        from groundling.tagger.engine import shared_tagger
+
+        return shared_tagger(self.folder, written_at(self.folder), device, os.getpid())
 
 
 def find_model(name: str | os.PathLike[str]) -> Model:
-    """A shipped model by name, or the one in a folder."""
+    """A shipped tagger by name, or the one in a folder."""
     folder = Path(__file__).with_name("adapters") / name if name in SHIPPED else Path(name).expanduser().absolute()
-    if not (folder / CARD).is_file():
-        raise InputError(
-            f"Unknown model {str(name)!r}. Use {' or '.join(SHIPPED)}, or a folder that 'train' or 'calibrate' wrote."
-        )
-    try:
-        card = json.loads((folder / CARD).read_bytes())
-        if card["format"] > FORMAT or card["engine"] != "tagger":
-            raise ModelError(f"{folder} was written by a newer groundling. Upgrade to use it.")
-        heads = {int(layer): heads for layer, heads in card["evidence_heads"].items()}
-        model = Model(folder, BASES[card["base"]], card["threshold"], card["logit_scale"], heads, card["notes"])
-        for path in (model.adapter, model.ranges):
-            path.stat()
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise ModelError(f"The model in {folder} is damaged: {error!r}.") from error
-    return model
-
-
-def refuse_used_folder(folder: Path) -> None:
-    if folder.exists() and not (folder.is_dir() and not any(folder.iterdir())):
-        raise InputError(f"{folder} is already there. Give --out a new folder.")
+    if (folder / CARD).is_file():
+        with reading_card(folder) as card:
+            if card["engine"] == "tagger":
+                heads = {int(layer): heads for layer, heads in card["evidence_heads"].items()}
+                model = Model(folder, BASES[card["base"]], card["threshold"], card["logit_scale"], heads, card["notes"])
+                for path in (model.adapter, model.ranges):
+                    path.stat()
+                return model
+    raise InputError(f"{str(name)!r} is not a tagger. Use {' or '.join(SHIPPED)}, or a tagger's folder.")

@@ -8,9 +8,9 @@ import numpy as np
 
 from groundling.tagger.architecture import Ints
 from groundling.tagger.reader import Window
-from groundling.tagger.search import Index
 from groundling.tagger.tokens import NEWLINE, Tokens
 from groundling.text.context import Context
+from groundling.text.search import Index
 
 WHOLE_TOKENS = 2048  # a context up to this long is one window
 _CHUNK_TOKENS = 64

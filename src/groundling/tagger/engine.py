@@ -1,30 +1,31 @@
 """The tagger as an engine: checks the limits and the language, reads, and gives spans."""
 
 import re
-import shutil
 import threading
+from functools import lru_cache
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 from cachetools import LRUCache, cached
 
-from groundling.engine import LONGEST_ANSWER, Finding
-from groundling.errors import LanguageError, ModelError, refuse_over
-from groundling.extras import require
+from groundling.engine import NO_CLAIM, Engine, Finding
+from groundling.errors import LanguageError, refuse_over
+from groundling.hardware import chosen_device, cores
 from groundling.tagger import store
 from groundling.tagger.architecture import Runtime, Weights
-from groundling.tagger.catalog import TOKENIZER, Model
-from groundling.tagger.cores import cores
+from groundling.tagger.catalog import TOKENIZER, Model, find_model
 from groundling.tagger.document import Document
 from groundling.tagger.reader import Reader, sigmoid
 from groundling.tagger.restate import number_spellings, restate
 from groundling.tagger.runtime import OnnxRuntime
-from groundling.tagger.spans import Words, find_spans
+from groundling.tagger.spans import find_spans
 from groundling.tagger.tokens import Tokenizer, Tokens
 from groundling.tagger.windows import Claim, Inquiry
 from groundling.text.context import Context
 from groundling.text.language import survey
-from groundling.text.segments import sentences
+from groundling.text.segments import encodable, sentences
+from groundling.text.words import Words
 
 CONTEXT_TOKENS = 200_000
 ANSWER_TOKENS = 20_000
@@ -33,41 +34,23 @@ _CLAIM_TOKENS = 256
 _DOCUMENT_CACHE_TOKENS = 2 * CONTEXT_TOKENS
 _FOREIGN_CONTEXT, _FOREIGN_ANSWER = 0.5, 0.25
 _ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f]")
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def _plain(text: str) -> str:
-    """With ordinary spaces for no-break ones, and a stand-in for half an emoji, as cut strings have. Offsets hold."""
-    return _ODD_SPACE.sub(" ", _SURROGATE.sub("\ufffd", text))
-
-
-def _has_gpu() -> bool:
-    from importlib.util import find_spec
-
-    if not (shutil.which("nvidia-smi") and find_spec("torch")):  # importing torch takes seconds
-        return False
-    import torch
-
-    return torch.cuda.is_available()
+    """With ordinary spaces for no-break ones. Offsets hold."""
+    return _ODD_SPACE.sub(" ", encodable(text))
 
 
 def _gpu_runtime(model: Model, device: str) -> Runtime:
-    require("torch", extra="local", purpose=f"device={device!r}")
-    import torch
-
     from groundling.tagger.network import Network
 
-    if (torch.device(device).index or 0) >= torch.cuda.device_count():
-        raise ModelError(f"device={device!r} was asked for, but torch finds no such GPU. Use device='cpu'.")
     return Network(Weights(model)).to(device)
 
 
-class Tagger:
+class Tagger(Engine):
     def __init__(self, model: Model, device: str = "auto") -> None:
         folder = store.prepared(model)
-        if device == "auto":
-            device = "cuda" if _has_gpu() else "cpu"
-        if device == "cpu":
+        if (device := chosen_device(device)) == "cpu":
             runtime: Runtime = OnnxRuntime(folder, cores())
         else:
             runtime = _gpu_runtime(model, device)
@@ -81,7 +64,7 @@ class Tagger:
         self, answer: str, context: Context, question: str, threshold: float, *, since: int | None = None
     ) -> Finding:
         if not (inquiry := self.inquiry(answer, context, question)):
-            return Finding(0.0, (), makes_no_claim=True)
+            return NO_CLAIM
         reading = inquiry.read(quick=since is not None)
         words = Words.of(
             answer, inquiry.token_ranges, sigmoid(reading.logits[:, 0] * self.model.logit_scale), since or 0
@@ -90,12 +73,11 @@ class Tagger:
             risk=words.risk,
             spans=find_spans(words, reading, inquiry.document, threshold),
             makes_no_claim=bool(reading.logits[:, 2].mean() >= 0),
-            word_risks=tuple(zip(*words.ranges.T.tolist(), words.risks.tolist(), strict=True)),
+            word_risks=words.listed(),
         )
 
     def inquiry(self, answer: str, context: Context, question: str) -> Inquiry | None:
         """A case made ready for the network, as serving and training both need it. None if the answer is blank."""
-        refuse_over(LONGEST_ANSWER, len(answer), "answer", "characters")
         document = self._document(context)
         restated = restate(_plain(answer), document.number_spellings)
         text = _plain(restated.text)  # a JSON key can spell out either
@@ -120,10 +102,16 @@ class Tagger:
         return Document(context, tokens, english_words, number_spellings(text))
 
 
+@lru_cache(4)
+def shared_tagger(folder: Path, written_at: int, device: str, process: int) -> Tagger:
+    """Detectors share engines, so making one for each call costs next to nothing."""
+    return Tagger(find_model(folder), device)
+
+
 def _not_english(what: str) -> LanguageError:
     return LanguageError(
         f"The {what} is not in English, the only language that this model has been measured on. "
-        "Translate the context and the answer into English first, or use a multilingual detector."
+        "Translate it first, or name a multilingual chat model as `model` or `escalate`."
     )
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from groundling.records import Evidence
 from groundling.tagger.document import Document
 from groundling.tagger.reader import Reading
-from groundling.tagger.search import terms
 from groundling.text.context import Context
+from groundling.text.search import terms
 
 _NEARBY_TOKENS = 5
 _CANDIDATES = 6

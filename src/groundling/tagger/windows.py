@@ -15,7 +15,7 @@ import numpy as np
 from groundling.tagger.architecture import Floats, Ints
 from groundling.tagger.document import WHOLE_TOKENS, Document
 from groundling.tagger.reader import Reader, Reading, Window
-from groundling.tagger.search import terms
+from groundling.text.search import terms
 
 _ANSWER_TOKENS = 512  # the longest answer that is read in one piece
 _PIECE_TOKENS = 320

@@ -26,7 +26,13 @@ _SENTENCE_END = regex.compile(
     """,
     regex.VERBOSE | regex.MULTILINE,
 )
+_SURROGATE = regex.compile("[\ud800-\udfff]")
 _TRIMMED = regex.compile(r"\S(?:.*\S)?", regex.DOTALL)
+
+
+def encodable(text: str) -> str:
+    """With a stand-in for half an emoji, as cut strings have. Offsets hold."""
+    return _SURROGATE.sub("\ufffd", text)
 
 
 def sentences(text: str, start: int = 0, end: int | None = None) -> Iterator[Range]:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from groundling.evaluation.labelled import Labelled, Mistake
+from groundling.records import Case
 from groundling.text.context import Context
 
 _GROUP_ANSWERS = 8
@@ -75,6 +76,17 @@ def choose(answer: Answer, rng: random.Random, odds: tuple[int, ...] = (46, 34, 
             mistakes.append(Mistake(end - len(option[1:].strip()), end, option[0] == "!", faithful.strip()))
         text += option[1:] if index in wrong else faithful
     return replace(answer, text=text, hallucinated=bool(mistakes), mistakes=tuple(mistakes))
+
+
+def settled(groups: Iterable[Group], task: str, seed: int = 0) -> list[Labelled]:
+    """Half of the answers with choice points get one mistake."""
+    rng = random.Random(seed)
+    items: list[Labelled] = []
+    for group in groups:
+        for answer in (choose(each, rng, odds=(1, 1)) for each in group.answers):
+            case = Case(answer.text, group.context, answer.question)
+            items.append(Labelled(f"{task}-{len(items)}", case, bool(answer.hallucinated), answer.mistakes, task))
+    return items
 
 
 def _corrupt(answer: Answer, context: str, rng: random.Random) -> Answer:

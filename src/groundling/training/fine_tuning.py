@@ -11,14 +11,15 @@ from groundling.errors import InputError
 from groundling.evaluation.comparison import Comparison
 from groundling.evaluation.labelled import Labelled, Mistake, context_numbers
 from groundling.evaluation.predictions import predict
-from groundling.files.job import progress
+from groundling.progress import progress
+from groundling.tagger.catalog import find_model
 from groundling.tagger.engine import Tagger
 from groundling.text.context import Context
 from groundling.training.batches import Sample
 from groundling.training.corpus import GENERATED, Corpus
 from groundling.training.examples import Answer, grouped
 from groundling.training.fit import Settings, fit, plan_batches, start_accelerator
-from groundling.training.workspace import Workspace
+from groundling.training.tagger_workspace import TaggerWorkspace
 
 _HELD_OUT = 0.2
 _FEWEST_CONTEXTS = 5
@@ -50,7 +51,7 @@ class FineTuning:
     def run(self, items: Sequence[Labelled]) -> list[dict[str, Any]] | None:
         """Train, and give the figures before and after on contexts that were held out (in the main process)."""
         before, rng = Detector(self.start), random.Random(self.settings.seed)
-        teacher = before.load()
+        card, teacher = find_model(self.start), before.load()
         assert isinstance(teacher, Tagger)
         _refuse_unusable(items, teacher)
         contexts = context_numbers(items).tolist()
@@ -63,13 +64,13 @@ class FineTuning:
         room = max(_GENERAL_SHARE * sum(sample.size() for sample in own), 2 * self.settings.batch_tokens)
         plan = plan_batches((own + _general(corpus, room, rng) for _ in range(self.epochs)), self.settings)
 
-        workspace = Workspace(self.out, start_accelerator())
+        workspace = TaggerWorkspace(self.out, start_accelerator())
         workspace.open((self.start, self.from_scratch, self.settings, plan), resume=self.resume)
-        start = workspace.untrained(before.card, self.settings.seed) if self.from_scratch else before.card
+        start = workspace.untrained(card, self.settings.seed) if self.from_scratch else card
         trained = workspace.step(start, "trained")
         fit(start, trained, plan, teacher, self.settings, workspace.accelerator)
         facts = {"start": None if self.from_scratch else self.start, "cases": len(kept), "epochs": self.epochs}
-        workspace.finish(trained, {"training": facts | asdict(self.settings)})
+        workspace.keep(trained, {"training": facts | asdict(self.settings)})
         if not workspace.accelerator.is_main_process:
             return None
         runs = {"before": [predict(before, held_out)], "after": [predict(Detector(self.out), held_out)]}

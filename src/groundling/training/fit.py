@@ -13,6 +13,7 @@ from safetensors.torch import save_file
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from groundling.hardware import chosen_device, has_bfloat16
 from groundling.tagger.architecture import Weights
 from groundling.tagger.catalog import Model
 from groundling.tagger.engine import Tagger
@@ -35,8 +36,7 @@ class Settings:
 
 
 def start_accelerator() -> Accelerator:
-    """bfloat16 where the hardware has it, which about halves the time; emulated, it would be far slower."""
-    native = torch.cuda.is_bf16_supported() if torch.cuda.is_available() else torch.cpu._is_avx512_bf16_supported()
+    native = has_bfloat16(chosen_device("auto"))
     unchanging = DistributedDataParallelKwargs(broadcast_buffers=False, find_unused_parameters=True)
     return Accelerator(mixed_precision="bf16" if native else "no", kwargs_handlers=[unchanging])
 

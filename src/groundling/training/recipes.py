@@ -12,7 +12,7 @@ from groundling.tagger.engine import Tagger
 from groundling.training.batches import Sample
 from groundling.training.corpus import GENERATED, Corpus
 from groundling.training.fit import Settings, fit, plan_batches, start_accelerator
-from groundling.training.workspace import Workspace
+from groundling.training.tagger_workspace import TaggerWorkspace
 
 PREVIOUS = "previous"
 
@@ -63,11 +63,11 @@ def run_recipe(
     except (tomllib.TOMLDecodeError, KeyError, TypeError) as error:
         raise InputError(f"The recipe {path} cannot be used: {error!r}.") from error
     teachers = [None if phase.teacher == PREVIOUS else find_model(phase.teacher) for phase in chosen]
-    workspace = Workspace(out, start_accelerator())
+    workspace = TaggerWorkspace(out, start_accelerator())
     workspace.open((recipe, start, only), resume=resume)
     previous, model = model, model if start else workspace.untrained(model, chosen[0].settings.seed)
     for phase, plan, teacher in zip(chosen, plans, teachers, strict=True):
         trained = workspace.step(model, f"after-{phase.name}")
         fit(model, trained, plan, Tagger(teacher or previous), phase.settings, workspace.accelerator)
         previous = model = trained
-    workspace.finish(model, {"training": {"recipe": path.name, "start": start, "phases": [p.name for p in chosen]}})
+    workspace.keep(model, {"training": {"recipe": path.name, "start": start, "phases": [p.name for p in chosen]}})

@@ -1,28 +1,30 @@
-"""The folder that a training run writes: it holds a checkpoint while it runs, and a model once it ends."""
+"""The folder that a training run writes: it holds checkpoints while it runs, and a model once it ends."""
 
 import hashlib
 import shutil
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from accelerate import Accelerator
-from safetensors import safe_open
-from safetensors.numpy import load_file, save_file
+from accelerate import Accelerator, PartialState
 
+from groundling.cards import refuse_used_folder
 from groundling.errors import InputError
-from groundling.tagger.catalog import Model, refuse_used_folder
 
 
 @dataclass(frozen=True)
 class Workspace:
     out: Path
-    accelerator: Accelerator
+    accelerator: Accelerator | PartialState
+
+    @staticmethod
+    def scratch_of(out: Path) -> Path:
+        return out / "unfinished"
 
     @property
     def scratch(self) -> Path:
-        return self.out / "unfinished"
+        return self.scratch_of(self.out)
 
     def open(self, run: Any, *, resume: bool) -> None:
         """`run` is everything that decides the result, so that only the same run can be resumed."""
@@ -40,28 +42,8 @@ class Workspace:
             mark.write_text(digest)
         self.accelerator.wait_for_everyone()
 
-    def step(self, like: Model, name: str) -> Model:
-        """Where one phase's weights go."""
-        (self.scratch / name).mkdir(exist_ok=True)
-        return replace(like, folder=self.scratch / name, threshold=0.5)  # an old calibration no longer holds
-
-    def untrained(self, like: Model, seed: int) -> Model:
-        """A new adapter of the same shape, which changes nothing in the base yet."""
-        model, rng = self.step(like, "untrained"), np.random.default_rng(seed)
-        if self.accelerator.is_main_process:
-            tensors = {name: np.zeros_like(value) for name, value in load_file(like.adapter).items()}
-            for name, value in tensors.items():
-                if name.endswith("_A") or name in ("head.1.weight", "head.3.weight"):
-                    value[:] = rng.standard_normal(value.shape) / (3 * value.shape[1]) ** 0.5
-            tensors["head.0.weight"][:] = 1
-            tensors["head.3.bias"][::2] = -2.5  # most tokens are supported, and most answers make a claim
-            with safe_open(like.adapter, "numpy") as file:
-                save_file(tensors, model.adapter, file.metadata())
-        self.accelerator.wait_for_everyone()
-        return replace(model, logit_scale=1.0, notes={})
-
-    def finish(self, model: Model, notes: dict[str, Any]) -> None:
+    def finish(self, write_model: Callable[[], None]) -> None:
         self.accelerator.wait_for_everyone()
         if self.accelerator.is_main_process:
-            replace(model.copy_to(self.out), notes=notes).write_card()
+            write_model()
             shutil.rmtree(self.scratch)

@@ -40,6 +40,13 @@ function explanation(span) {
   return `${span.reason ?? finding} Risk ${span.risk.toFixed(2)}.`;
 }
 
+function criteriaList(item) {
+  if (item.score == null) return "";
+  const spread = item.spread == null ? "" : ` ± ${item.spread.toFixed(1)}`;
+  const lines = item.criteria.map((c) => `${c.score}/10 for ${c.name} (${c.general}, ${Math.round(100 * c.weight)}%): ${c.reason}`);
+  return element("ul", "criteria soft", ...[`Score ${item.score.toFixed(1)}${spread} of 10`, ...lines].map((line) => element("li", "", line)));
+}
+
 function caseCard(item, loadPassages) {
   const box = element("div", "passages"), finding = element("p", "finding");
   const details = element("details", "", element("summary", "soft", "Context"), box);
@@ -70,7 +77,7 @@ function caseCard(item, loadPassages) {
   const heading = element("div", "heading", element("span", "verdict", item.error ? "Not checked" : item.verdict),
     element("span", "soft", item.error ? "" : `risk ${item.risk.toFixed(2)}`), element("span", "soft id", String(item.id ?? "")));
   if (item.error) finding.textContent = item.error.message;
-  details.hidden = Boolean(item.error) && !item.answer;
+  details.hidden = item.has_context === false || (Boolean(item.error) && !item.answer);
   return element("article", `card case ${item.verdict}`, heading,
-    item.question ? element("p", "question", item.question) : "", answer, finding, details);
+    item.question ? element("p", "question", item.question) : "", answer, finding, criteriaList(item), details);
 }

@@ -3,13 +3,15 @@ const PAGE = 50, BINS = 20;
 const contexts = document.querySelectorAll("script.context");
 const cases = Array.from(document.querySelectorAll("script.case"), (node) => JSON.parse(node.textContent));
 const checked = cases.filter((item) => !item.error);
+const judged = cases.some((item) => item.has_context === false);
 const count = (number) => number.toLocaleString("en");
 // What was not checked may hold anything, so it comes straight after what was flagged.
 const rank = (item) => item.risk ?? item.threshold - 1e-9;
 cases.sort((a, b) => rank(b) - rank(a));
 
 function showRates() {
-  const names = { hallucinated: "Hallucinated", supported: "Supported", abstained: "Abstained", error: "Not checked" };
+  const clean = judged ? { plausible: "Plausible" } : { supported: "Supported" };
+  const names = { hallucinated: "Hallucinated", ...clean, abstained: "Abstained", error: "Not checked" };
   for (const [verdict, name] of Object.entries(names)) {
     const part = cases.filter((item) => item.verdict === verdict).length;
     const [whole, of] = verdict === "error" ? [cases.length, "in all"] : [checked.length, "checked"];
@@ -57,6 +59,10 @@ function showMatching() {
 
 const { model, threshold } = cases[0];
 byId("about").textContent = `${count(cases.length)} cases · model ${model} · flagged from risk ${threshold}`;
+if (judged) {
+  Object.assign(document.querySelector("option[value=supported]"), { value: "plausible", textContent: "Plausible" });
+  for (const node of document.querySelectorAll(".grounded")) node.remove();
+}
 showRates();
 showHistogram(threshold);
 showMatching();

@@ -7,8 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 import regex
+from numpy.typing import NDArray
 
-from groundling.tagger.architecture import Floats
+from groundling.text.context import Context, Part
 
 _TERM = regex.compile(r"\d+(?:[.,]\d+)*|\p{Lu}?\p{Ll}+|\p{L}+")
 _STEM = 5  # letters; a crude stemmer that is enough to rank by
@@ -40,7 +41,7 @@ class Index:
             self._count += 1
         self._postings = dict(postings)
 
-    def scores(self, query: set[str]) -> Floats:
+    def scores(self, query: set[str]) -> NDArray[np.float32]:
         """For each chunk, the rarity of the query's terms that it holds, summed."""
         scores = np.zeros(self._count, np.float32)
         for term in sorted(query & self._postings.keys()):  # a fixed order keeps the sum's rounding the same
@@ -53,3 +54,9 @@ class Index:
 
     def _weight(self, term: str) -> float:
         return math.log1p(self._count / len(self._postings.get(term, [0]))) * (0.5 if " " in term else 1)
+
+
+def nearest_part(context: Context, text: str) -> Part:
+    """The sentence, row or field that shares most with a text."""
+    index = Index(f"{part.path or ''} {context.text[slice(*part.value)]}" for part in context.parts)
+    return context.parts[int(index.scores(terms(text)).argmax())]

@@ -1,0 +1,1 @@
+"""The detectors that the two papers compare with, behind the same engine protocol."""

@@ -1,0 +1,1 @@
+"""The reasoner and the judge, on any chat model."""

@@ -1,0 +1,1 @@
+"""Training chat models as the two papers do, on TRL."""
