@@ -11,10 +11,10 @@ import torch
 from groundling import Case, Detector, InputError
 from groundling.evaluation.labelled import Labelled
 from groundling.files.shapes import Layout
-from groundling.training.chat.data import Parts
+from groundling.training.chat.data import Parts, load_cases
 from groundling.training.chat.hcpd import ScoreReward, judge_row
 from groundling.training.chat.recipe import read_recipe
-from groundling.training.chat.rewards import alignment_reward, weak_score
+from groundling.training.chat.rewards import alignment_reward, label_score, weak_score
 from groundling.training.chat.run import Run
 from tests.chat_server import completion, in_turn, judgement, marking, tagged
 from tests.helpers import COMMAND, ROOT, WRONG, case, cli, json_lines, write_jsonl
@@ -209,3 +209,9 @@ def test_bleurt_takes_the_best_reference(tmp_path):
         network(**tokenizer(text, "a door", return_tensors="pt")).logits.item() for text in QUESTIONS[0]["references"]
     ]
     assert row["similarity"] == pytest.approx(max(each), abs=1e-4) != pytest.approx(min(each), abs=1e-4)
+
+
+def test_a_similarity_column_that_means_something_else_is_not_the_target(tmp_path):
+    rows = [case(hallucinated=True, similarity=0.9), case(hallucinated=False, similarity=0.8)]
+    items = load_cases(str(write_jsonl(tmp_path / "d.jsonl", rows)), None, Layout(judging=True), 0)
+    assert list(map(label_score, items)) == [1, 10]

@@ -1,8 +1,10 @@
 """The language model that baselines look at: its other answers, and its insides as it reads one."""
 
+import copy
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -41,9 +43,16 @@ class Subject:
         self.chat = connect(model, device, method.cache)
         self._model, self._method, self._device = model, method, device
 
-    @property
+    @cached_property
     def local(self) -> LocalChat:
         return local_chat(self._model, self._device)
+
+    @cached_property
+    def _plain_tokenizer(self) -> Any:
+        """It reads "</s>" as text. A copy, since other threads need the model's own to do the opposite."""
+        tokenizer = copy.deepcopy(self.local.tokenizer.backend_tokenizer)
+        tokenizer.encode_special_tokens = True
+        return tokenizer
 
     # Baselines of one model share their samples, and so do the answers to one question.
     @cached(_samples, lambda self, question: (self._model, self._method, question), condition=threading.Condition())
@@ -85,12 +94,10 @@ class Subject:
     @torch.inference_mode()
     def trace(self, messages: list[Message], answer: str, *, attention: bool = False) -> Trace:
         local, network = self.local, self.local.network
-        tokens = local.tokenizer(
-            encodable(answer), add_special_tokens=False, split_special_tokens=True, return_offsets_mapping=True
-        )
+        tokens = self._plain_tokenizer.encode(encodable(answer), add_special_tokens=False)
         prompt = prompt_ids(local.tokenizer, messages)
-        local.refuse_too_long(len(prompt) + len(tokens.input_ids))
-        asked, ids = (torch.tensor([each], device=network.device) for each in (prompt, tokens.input_ids))
+        local.refuse_too_long(len(prompt) + len(tokens.ids))
+        asked, ids = (torch.tensor([each], device=network.device) for each in (prompt, tokens.ids))
         with local.busy:
             # The prompt goes first and by itself, or its attention would take memory by the square of its length.
             opening, usual = network(asked, use_cache=True, logits_to_keep=1), network.config._attn_implementation
@@ -101,4 +108,4 @@ class Subject:
                 network.set_attn_implementation(usual)
         logits = torch.cat([opening.logits[0], rest.logits[0, :-1]]).float()
         logprobs = logits.log_softmax(1).gather(1, ids.T)[:, 0].cpu().numpy()
-        return Trace(np.array(tokens.offset_mapping), logprobs, [layer[0] for layer in rest.attentions or ()])
+        return Trace(np.array(tokens.offsets), logprobs, [layer[0] for layer in rest.attentions or ()])

@@ -155,7 +155,7 @@ def _labelled(row: Row, unlabelled: bool | None, *, judging: bool) -> Labelled:
     task = _given(row, "task", "task_type", "dataset", "domain")
     case = replace(row.case, context=None) if judging else row.case
     known = None if hallucinated and not mistakes else mistakes
-    split = str(_given(row, "split") or "")
+    split = str(_given(row, "split") or "").strip().casefold()
     return Labelled(str(row.id), case, hallucinated, known, str(task or ""), split, _similarity(row))
 
 

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 Ranges = Sequence[tuple[int, int]]
 FIGURES = (
@@ -50,14 +51,19 @@ class Overlap:
         return _ratio(2 * self.both, self.predicted + self.gold)
 
 
-def covered(ranges: Ranges) -> set[int]:
-    return {at for start, end in ranges for at in range(start, end)}
+def _covered(ranges: Ranges) -> int:
+    """How many characters lie in at least one range."""
+    count = reach = 0
+    for start, end in sorted(ranges):
+        count += max(0, end - max(start, reach))
+        reach = max(reach, end)
+    return count
 
 
 def span_overlap(predicted: Ranges, gold: Ranges) -> Overlap:
     """The characters of one answer. Ranges are half-open, and may overlap each other."""
-    ours, theirs = covered(predicted), covered(gold)
-    return Overlap(len(ours & theirs), len(ours), len(theirs))
+    ours, theirs = _covered(predicted), _covered(gold)
+    return Overlap(ours + theirs - _covered([*predicted, *gold]) if ours and theirs else 0, ours, theirs)
 
 
 def span_scores(predicted: Iterable[Ranges], gold: Iterable[Ranges]) -> Overlap:
@@ -71,28 +77,50 @@ def case_scores(predicted: Iterable[bool], gold: Iterable[bool]) -> Overlap:
     return sum((Overlap(int(ours and theirs), int(ours), int(theirs)) for ours, theirs in pairs), Overlap())
 
 
+class Risks:
+    """Risks beside their labels, ranked once so that a bootstrap can give each case any weight cheaply."""
+
+    def __init__(self, risks: ArrayLike, gold: ArrayLike) -> None:
+        levels, ranks = np.unique(np.asarray(risks, float), return_inverse=True)
+        self._levels, self._cells = levels, 2 * ranks + np.asarray(gold, bool)
+
+    def counts(self, weights: ArrayLike | None = None) -> "Counts":
+        return Counts(self._levels, *np.bincount(self._cells, weights, 2 * len(self._levels)).reshape(-1, 2).T)
+
+
+@dataclass(frozen=True)
+class Counts:
+    """How many cases of each class have each distinct risk, from the lowest."""
+
+    levels: NDArray[Any]
+    faithful: NDArray[Any]
+    hallucinated: NDArray[Any]
+
+    def auroc(self) -> float | None:
+        """The chance that a hallucinated case has a higher risk than a faithful one. Ties count half."""
+        pairs = self.faithful.sum() * self.hallucinated.sum()
+        return (
+            float((self.hallucinated * (self.faithful.cumsum() - self.faithful / 2)).sum() / pairs) if pairs else None
+        )
+
+    def reliability(self, bins: int = 10) -> list[tuple[float, float, int]]:
+        """For each band of risk that has cases: their mean risk, the share that are hallucinated, and how many."""
+        bands, cases = np.minimum((self.levels * bins).astype(int), bins - 1), self.faithful + self.hallucinated
+        sums = zip(*(np.bincount(bands, each) for each in (self.levels * cases, self.hallucinated, cases)), strict=True)
+        return [(float(risk / count), float(bad / count), int(count)) for risk, bad, count in sums if count]
+
+    def calibration_error(self) -> float:
+        """The expected gap between a risk and the share of such cases that are hallucinated."""
+        bands = self.reliability()
+        return _ratio(sum(abs(risk - share) * count for risk, share, count in bands), sum(band[2] for band in bands))
+
+
 def auroc(risks: ArrayLike, gold: ArrayLike) -> float | None:
-    """The chance that a hallucinated case has a higher risk than a faithful one. Ties count half."""
-    risks, gold = np.asarray(risks), np.asarray(gold, bool)
-    if gold.all() or not gold.any():
-        return None
-    faithful = np.sort(risks[~gold])
-    below, up_to = (np.searchsorted(faithful, risks[gold], side) for side in ("left", "right"))
-    return float((below + up_to).mean() / 2 / len(faithful))
-
-
-def reliability(risks: ArrayLike, gold: ArrayLike, bins: int = 10) -> list[tuple[float, float, int]]:
-    """For each band of risk that has cases: their mean risk, the share that are hallucinated, and how many."""
-    risks = np.asarray(risks, float)
-    bands = np.minimum((risks * bins).astype(int), bins - 1)
-    sums = zip(*(np.bincount(bands, weights) for weights in (risks, np.asarray(gold, float), None)), strict=True)
-    return [(float(risk / count), float(bad / count), int(count)) for risk, bad, count in sums if count]
+    return Risks(risks, gold).counts().auroc()
 
 
 def calibration_error(risks: ArrayLike, gold: ArrayLike) -> float:
-    """The expected gap between a risk and the share of such cases that are hallucinated."""
-    bands = reliability(risks, gold)
-    return _ratio(sum(abs(risk - share) * count for risk, share, count in bands), sum(band[2] for band in bands))
+    return Risks(risks, gold).counts().calibration_error()
 
 
 def precision_recall(risks: ArrayLike, gold: ArrayLike) -> list[tuple[float, float]]:

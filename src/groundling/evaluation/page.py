@@ -10,7 +10,7 @@ import numpy as np
 
 from groundling.evaluation.comparison import Comparison
 from groundling.evaluation.labelled import Labelled
-from groundling.evaluation.metrics import covered, precision_recall, reliability
+from groundling.evaluation.metrics import Risks, precision_recall
 from groundling.evaluation.predictions import Prediction
 from groundling.evaluation.tables import Table, tables
 from groundling.files.html import page
@@ -45,7 +45,7 @@ def _plot(title: str, across: str, up: str, lines: Mapping[str, Points], *, diag
 
 def _miss(item: Labelled, prediction: Prediction) -> str:
     ranges = (item.ranges if item.hallucinated else prediction.spans) or ()
-    inside = covered(ranges)
+    inside = {at for start, end in ranges for at in range(start, end)}
     runs = groupby(enumerate(item.case.answer), lambda pair: pair[0] in inside)
     pieces = ((marked, escape("".join(character for _, character in run))) for marked, run in runs)
     answer = "".join(f'<mark class="baseless">{text}</mark>' if marked else text for marked, text in pieces)
@@ -64,7 +64,7 @@ def write_page(path: Path, title: str, comparison: Comparison, summaries: Sequen
     risks = {name: np.array([each.risk for each in runs[0]], float) for name, runs in comparison.runs.items()}
     risks = {name: values for name, values in risks.items() if ((values >= 0) & (values <= 1)).all()}
     curves = {name: precision_recall(values, gold) for name, values in risks.items()}
-    bands = {name: [band[:2] for band in reliability(values, gold)] for name, values in risks.items()}
+    bands = {name: [band[:2] for band in Risks(values, gold).counts().reliability()] for name, values in risks.items()}
     plots = _plot("Precision and recall", "recall", "precision", curves)
     plots += _plot("Reliability", "risk", "share hallucinated", bands, diagonal=True)
     first, *rest = map(_table, tables(summaries))

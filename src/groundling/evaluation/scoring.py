@@ -1,14 +1,15 @@
 """Figures with bootstrap intervals, and paired comparisons."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from groundling.evaluation.labelled import Labelled, context_numbers
-from groundling.evaluation.metrics import FIGURES, Overlap, auroc, calibration_error, span_overlap
+from groundling.evaluation.metrics import FIGURES, Overlap, Risks, span_overlap
 from groundling.evaluation.predictions import Prediction
 
 Cases = NDArray[np.int64]  # indices
@@ -19,30 +20,37 @@ _SPAN_WORDS = {"1-2 words": (1, 2), "3-10 words": (3, 10), "over 10 words": (11,
 
 
 class _Outcomes:
-    """One run's predictions beside the labels, as arrays."""
+    """One run's predictions on some cases beside their labels, as arrays."""
 
-    def __init__(self, items: Sequence[Labelled], predictions: Sequence[Prediction]) -> None:
-        self.gold = np.array([item.hallucinated for item in items])
-        self.flagged = np.array([each.flagged for each in predictions])
-        self.risks = np.array([each.risk for each in predictions], float)
-        # Span figures need every case's spans: leaving out those that lack them would leave only faithful ones.
-        self.characters = np.full((len(items), 3), np.nan)
-        for index, (item, each) in enumerate(zip(items, predictions, strict=True)):
-            if item.ranges is not None and each.spans is not None:
-                self.characters[index] = astuple(span_overlap(each.spans, item.ranges))
+    def __init__(self, items: Sequence[Labelled], predictions: Sequence[Prediction], contexts: Cases) -> None:
+        gold, risks = np.array([item.hallucinated for item in items]), np.array([p.risk for p in predictions], float)
+        flagged = np.array([each.flagged for each in predictions])
+        self._members = np.unique(contexts, return_inverse=True)[1]
+        self.contexts = int(self._members.max()) + 1
+        columns = (*np.array(list(map(_characters, items, predictions))).T, gold & flagged, flagged, gold, ~gold)
+        self._sums = np.array([np.bincount(self._members, column) for column in columns])
+        self._risks = None if np.isnan(risks).any() else Risks(risks, gold)
+        self._are_chances = risks.min() >= 0 and risks.max() <= 1
 
-    def figures(self, cases: Cases) -> list[float]:
-        """In the order of FIGURES; NaN where one is not defined."""
-        gold, flagged, risks = self.gold[cases], self.flagged[cases], self.risks[cases]
-        spans = Overlap(*self.characters[cases].sum(0))
-        whole = Overlap(int((gold & flagged).sum()), int(flagged.sum()), int(gold.sum()))
-        false_alarms = flagged[~gold].mean() if not gold.all() else np.nan
-        balanced = (whole.recall + 1 - false_alarms) / 2 if gold.any() else np.nan
-        scored = not np.isnan(risks).any()
-        area = auroc(risks, gold) if scored else None
-        error = calibration_error(risks, gold) if scored and risks.min() >= 0 and risks.max() <= 1 else np.nan
+    def figures(self, times: Cases) -> list[float]:
+        """With each context counted so many times. In the order of FIGURES; NaN where one is not defined."""
+        *characters, found, flagged, wrong, faithful = (self._sums @ times).tolist()
+        spans, whole = Overlap(*characters), Overlap(found, flagged, wrong)
+        false_alarms = (flagged - found) / faithful if faithful else np.nan
+        balanced = (whole.recall + 1 - false_alarms) / 2 if wrong else np.nan
+        counts = self._risks and self._risks.counts(times[self._members])
+        area = counts and counts.auroc()
+        error = counts.calibration_error() if counts and self._are_chances else np.nan
         values = (spans.precision, spans.recall, spans.f1, whole.precision, whole.recall, whole.f1)
         return [*values, false_alarms, balanced, np.nan if area is None else area, error]
+
+
+def _characters(item: Labelled, prediction: Prediction) -> tuple[float, float, float]:
+    """Span figures need every case's spans: leaving out those that lack them would leave only faithful ones."""
+    if (gold := item.ranges) is None or prediction.spans is None:
+        return np.nan, np.nan, np.nan
+    overlap = span_overlap(prediction.spans, gold)
+    return overlap.both, overlap.predicted, overlap.gold
 
 
 @dataclass(frozen=True)
@@ -85,17 +93,20 @@ class Scorer:
     def score(self, runs: Runs, task: str | None = None) -> Scores:
         """Averaged over runs. A resample takes whole contexts, from each run and part in turn."""
         wanted = np.array([task in (None, item.task) for item in self.items])
-        outcomes = [_Outcomes(self.items, run) for run in runs]
-        trials = [(each, part[wanted[part]]) for each in outcomes for part in self._parts if wanted[part].any()]
+        parts = [part[wanted[part]] for part in self._parts if wanted[part].any()]
+        trials = [
+            _Outcomes([self.items[i] for i in cases], [run[i] for i in cases], self._contexts[cases])
+            for run in runs
+            for cases in parts
+        ]
         if not trials:
             return Scores(np.full(len(FIGURES), np.nan), np.full((1, len(FIGURES)), np.nan))
-        members = [np.unique(self._contexts[cases], return_inverse=True)[1] for _, cases in trials]
-        rng, draws = np.random.default_rng(self._seed), []
-        for index in np.arange(RESAMPLES) % len(trials):
-            (each, cases), count = trials[index], members[index].max() + 1
-            times = np.bincount(rng.integers(count, size=count), minlength=count)
-            draws.append(each.figures(np.repeat(cases, times[members[index]])))
-        return Scores(np.mean([each.figures(cases) for each, cases in trials], axis=0), np.array(draws))
+        rng = np.random.default_rng(self._seed)
+        draws = [
+            each.figures(np.bincount(rng.integers(each.contexts, size=each.contexts), minlength=each.contexts))
+            for each in islice(cycle(trials), RESAMPLES)
+        ]
+        return Scores(np.mean([each.figures(np.ones(each.contexts, int)) for each in trials], axis=0), np.array(draws))
 
     def summaries(self, models: Mapping[str, Runs], controls: Mapping[str, Runs]) -> list[dict[str, Any]]:
         """One JSON-ready object for each model."""

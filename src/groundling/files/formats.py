@@ -4,7 +4,6 @@ import csv
 import hashlib
 import io
 import json
-import math
 import re
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from typing import Any, BinaryIO
@@ -20,24 +19,25 @@ OURS = ("id", "verdict", "passed", "risk", "spans", "model", "threshold", "error
 _JUDGED = ("score", "spread", "weighted_score", "criteria")
 _NOT_TEXT = ("risk", "spans", "threshold", "error", *_JUDGED, "usage")
 _OVERFLOW = "other_columns"
+_UNSAFE = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _FORMULA = re.compile(r"(?![-+]?\d[\d.,]*$)[\t\r]|(?![-+]?\d[\d.,]*$)\s*[=+\-@]")
+
+
+def _plain(item: Any) -> Any:
+    return item.hex() if isinstance(item, bytes) else dict(item) if isinstance(item, Mapping) else str(item)
+
+
+_STRICT = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=_plain)
 
 
 def to_json(value: Any) -> str:
     """Strict JSON on one line: NaN is null, bytes are hexadecimal, and a date or a decimal is text."""
-
-    def finite(item: Any) -> Any:
-        if isinstance(item, Mapping):
-            return {key: finite(each) for key, each in item.items()}
-        if isinstance(item, list | tuple):
-            return [finite(each) for each in item]
-        if isinstance(item, bytes):
-            return item.hex()
-        return None if isinstance(item, float) and not math.isfinite(item) else item
-
-    text = json.dumps(finite(value), ensure_ascii=False, default=str)
+    try:
+        text = _STRICT.encode(value)
+    except ValueError:  # it holds a NaN or an infinity, which is rare
+        text = _STRICT.encode(json.loads(json.dumps(value, default=_plain), parse_constant=lambda _: None))
     # Escape what a terminal or a line splitter would act on, and what UTF-8 cannot hold.
-    return re.sub("[\x7f-\x9f\u2028\u2029\ud800-\udfff]", lambda found: f"\\u{ord(found[0]):04x}", text)
+    return _UNSAFE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
 def context_key(context: Any) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import torch
+from jinja2 import TemplateError
 from transformers import AutoModelForCausalLM
 
 from groundling.errors import ModelError, TooLongError
@@ -35,7 +36,10 @@ def prompt_ids(tokenizer: Any, messages: list[Message]) -> list[int]:
     """As serving and training both give them to the model."""
     if not tokenizer.chat_template:
         raise ModelError(f"{tokenizer.name_or_path} has no chat template. Use an instruction-tuned model.")
-    return list(tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False))
+    try:
+        return list(tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False))
+    except TemplateError as error:
+        raise ModelError(f"The chat template of {tokenizer.name_or_path} refuses our messages: {error}.") from error
 
 
 class LocalChat:

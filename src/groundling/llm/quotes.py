@@ -25,7 +25,7 @@ class Quoted:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        pieces = [_folded(character) for character in text]
+        pieces = list(map({character: _folded(character) for character in set(text)}.__getitem__, text))
         self._folded = "".join(pieces)
         self._places = [index for index, piece in enumerate(pieces) for _ in piece]
 

@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -41,6 +42,10 @@ class _Reading:
     question: str
     replies: list[Reply] = field(default_factory=list)
     votes: list[_Vote] = field(default_factory=list)
+
+    @cached_property
+    def quoted_context(self) -> Quoted:
+        return Quoted(self.context.text)
 
 
 @dataclass(frozen=True)
@@ -148,14 +153,14 @@ def _span(reading: _Reading, start: int, end: int, risk: float) -> Span:
     ]
     # Of several windows, only the one that holds the matter can say that it is contradicted.
     quote = max(quotes, key=lambda each: each.kind == "contradicted")
-    evidence = _evidence(reading.context, quote)
+    evidence = _evidence(reading, quote)
     return Span(start, end, reading.answer[start:end], risk, quote.kind, evidence, quote.reason or None)
 
 
-def _evidence(context: Context, quote: Quote) -> Evidence | None:
+def _evidence(reading: _Reading, quote: Quote) -> Evidence | None:
     """The part that holds the model's evidence. If a contradiction's is not the context's own words, the nearest."""
-    parts = context.parts
-    if quote.evidence and (place := Quoted(context.text).find(quote.evidence)):
+    context, parts = reading.context, reading.context.parts
+    if quote.evidence and (place := reading.quoted_context.find(quote.evidence)):
         return context.evidence(parts[max(0, bisect_right(parts, sum(place) // 2, key=lambda part: part.start) - 1)])
     if quote.kind != "contradicted":
         return None

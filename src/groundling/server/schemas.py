@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictInt
 
 from groundling.records import Criterion, Failure, Span, Usage, Verdict
 
-Id = str | int | None
+Id = str | StrictInt | None
 
 
 class CaseBody(BaseModel):

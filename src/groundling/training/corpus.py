@@ -27,6 +27,7 @@ _GENERATED_CONTEXTS = 1000  # an epoch, at weight 1
 _WRITTEN = Path(__file__).with_name("data") / "written.jsonl.xz"
 _DEV_SHARES = {"ragtruth": 0.12, "summary": 0.12, "overview": 0.12, "defacto": 0.06, "summedits": 0.06, "squad": 0.02}
 _DEV_SHARES |= dict.fromkeys(("everyday", "short", "noclaim"), 0.08)
+_ONLY_IN_FULL_RAGTRUTH = ("ragtruth_Data2txt",)
 _EVALUATED = ("qags", "wice")
 _LONGEST_PUBLIC_CONTEXT = 9000  # characters
 _TOKEN = re.compile(r"\w+|[^\w\s]")
@@ -56,7 +57,7 @@ class Corpus:
                 if (zlib.crc32(json.dumps(context).encode()) % 1000 < share * 1000) == (split == "dev")
                 and _opening(context) not in self._evaluated
             )
-            if not self._groups[name, split]:
+            if not self._groups[name, split] and name not in _ONLY_IN_FULL_RAGTRUTH:
                 raise InputError(f"The set {name!r} has no {split} cases. docs/training.md lists the sets.")
         return self._groups[name, split]
 

@@ -1,13 +1,14 @@
 """Fine-tune a tagger on a user's cases, without its forgetting the rest."""
 
 import random
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from groundling.detector import Detector
-from groundling.errors import InputError
+from groundling.errors import InputError, ModelError
 from groundling.evaluation.comparison import Comparison
 from groundling.evaluation.labelled import Labelled, Mistake, context_numbers
 from groundling.evaluation.predictions import predict
@@ -30,12 +31,19 @@ _HOLD = 0.6  # how much of the general data's labels come from the starting mode
 
 def labelled_by(teacher: Detector, items: Sequence[Labelled]) -> list[Labelled]:
     """The cases with the teacher's spans as their labels, less those that it cannot check."""
-    labelled = []
+    labelled, failures = [], []
     reports = progress(teacher.check_many(item.case for item in items), len(items), label="Labelling")
     for item, report in zip(items, reports, strict=True):
-        if not report.error:
+        if report.error:
+            failures.append(report.error.message)
+        else:
             mistakes = tuple(Mistake(span.start, span.end, span.kind == "contradicted") for span in report.spans)
             labelled.append(replace(item, hallucinated=bool(mistakes), mistakes=mistakes))
+    if failures:
+        note = f"{teacher.model} could not label {len(failures)} of the {len(items)} cases. The first: {failures[0]}"
+        if not labelled:
+            raise ModelError(note)
+        print(note, file=sys.stderr)
     return labelled
 
 

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from groundling.evaluation.datasets import load_for_training
 from groundling.evaluation.labelled import Labelled, context_numbers
 from groundling.files.shapes import Layout
 from groundling.text.context import Context
+from groundling.training.chat.rewards import FAITHFUL_ABOVE
 from groundling.training.corpus import Corpus
 from groundling.training.examples import settled
 
@@ -33,6 +34,8 @@ def load_cases(source: str, split: str | None, layout: Layout, seed: int) -> lis
                 raise InputError("It is hallucinated but has no spans, and the reward is span F1.")
         except InputError as error:
             raise InputError(f"The case {item.id} cannot be trained on. {error}") from error
+    if any(item.similarity is not None and (item.similarity <= FAITHFUL_ABOVE) != item.hallucinated for item in items):
+        items = [replace(item, similarity=None) for item in items]  # the column means something else
     return [item for item in items if item.case.answer.strip()]
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from accelerate import PartialState
-from accelerate.utils import gather_object
+from accelerate.utils import gather_object, set_seed
 from datasets import Dataset
 from peft import LoraConfig
 from trl import GRPOConfig, GRPOTrainer, SFTConfig, SFTTrainer
@@ -88,6 +88,7 @@ class Run:
         return Stage(config, self.lora, self.out / f"log-{section}.jsonl")
 
     def train(self, *, resume: bool = False) -> None:
+        set_seed(self.recipe.seed)
         parts = self._open(resume=resume)
         start = self.start
         if self.sft:
