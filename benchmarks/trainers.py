@@ -84,7 +84,7 @@ def hcpd(folder: Path) -> None:
     data, items = folder / "train.jsonl", human_labelled("test", 300, per_question=2)
     rows = ({**vars(item.case), "hallucinated": item.hallucinated} for item in human_labelled("train", 600))
     data.write_text("".join(f"{json.dumps(row)}\n" for row in rows))
-    trained = train("hcpd", "hcpd-tiny.toml", folder / "hcpd", data, rl__max_steps=24, rl__eval_steps=8)
+    trained = train("hcpd", "hcpd-tiny.toml", folder / "hcpd", data, rl__max_steps=21, rl__eval_steps=7)
     before, after = (judged(model, items, str(folder / "replies")) for model in (SMALL, str(trained)))
     runs = {"untrained": before[0], "trained": after[0], f"trained, stopping early: {after[2]:.2f} samples": after[1]}
     runs["length only"] = length_only(items)

@@ -20,6 +20,14 @@ QUESTION = "When did it open?"
 WRONG, RIGHT = "It opened in 1932.", "It opened in 1974."
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 COMMAND = [sys.executable, "-m", "groundling"]
+TWO_PROCESSES = [
+    sys.executable,
+    "-m",
+    "torch.distributed.run",
+    "--standalone",
+    "--nproc-per-node=2",
+    "--local-addr=127.0.0.1",
+]
 
 
 def case(answer=WRONG, **more):

@@ -17,7 +17,7 @@ from groundling.training.chat.recipe import read_recipe
 from groundling.training.chat.rewards import alignment_reward, label_score, weak_score
 from groundling.training.chat.run import Run
 from tests.chat_server import completion, in_turn, judgement, marking, tagged
-from tests.helpers import COMMAND, ROOT, WRONG, case, cli, json_lines, write_jsonl
+from tests.helpers import COMMAND, ROOT, TWO_PROCESSES, WRONG, case, cli, json_lines, write_jsonl
 
 RECIPE = """
 model = "{model}"
@@ -151,6 +151,15 @@ def test_a_killed_run_resumes_as_the_same_run(train, tmp_path):
     killed, whole = ([e["entropy"] for e in logged(tmp_path / out) if "kl" in e] for out in ("killed", "whole"))
     assert (killed, len(killed)) == (pytest.approx(whole), 12)
     assert Detector(tmp_path / "killed").card.tasks == ("judge",)
+
+
+def test_the_whole_command_runs_on_two_processes(train, chat, tmp_path):
+    chat.script = lambda body: '{"analysis": "No.", "question": "Why?"}' if tagged(body, "student") else marking("1932")
+    settings = ("--set", "cold_start.source=openai:scripted", "--set", "socratic.gate=0.5", "--out", tmp_path / "out")
+    subprocess.run([*TWO_PROCESSES, "-m", "groundling", *train("sopo"), *settings], check=True, timeout=300)
+    assert Detector(tmp_path / "out").card.tasks == ("check",)
+    assert all(1 <= entry["turns"] <= 2 for entry in logged(tmp_path / "out") if "turns" in entry)
+    assert logged(tmp_path / "out")[-1]["step"] == 2
 
 
 def candidates(tmp_path, rows, *options):

@@ -132,8 +132,8 @@ def test_a_killed_run_goes_on_where_it_stopped(tmp_path, monkeypatch, name, jour
         file.write(b'"half a row')
     whole = cli("check", log, "--json", "--out", tmp_path / f"whole-{name}")
 
-    checked, check = [], Detector.check_case
-    monkeypatch.setattr(Detector, "check_case", lambda *given: (checked.append(1), check(*given))[1])
+    checked, check = [], Detector.run_case
+    monkeypatch.setattr(Detector, "run_case", lambda *given: (checked.append(1), check(*given))[1])
     resumed = cli("check", log, "--json", "--out", tmp_path / name, "--resume")
     assert 0 < len(checked) <= 55
     assert (resumed.stdout, resumed.exit_code) == (whole.stdout, 1)

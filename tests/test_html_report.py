@@ -30,7 +30,7 @@ def test_the_report_from_the_keyboard(tmp_path, page):
 
 
 def test_ten_thousand_cases_are_drawn_a_page_at_a_time(tmp_path, page):
-    with html_report(path := tmp_path / "report.html", "Many") as report:
+    with html_report(path := tmp_path / "report.html", "Many", "check") as report:
         for n in range(10_000):
             report.write(
                 Row(f"n{n}.", "", n, Case("A", f"C{n % 7}")), Report("supported", n / 1e5, (), "fast", 0.5, answer="A")

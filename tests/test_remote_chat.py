@@ -47,7 +47,7 @@ def test_something_other_than_a_completion_is_an_error(chat, body):
         Detector(chat.model()).check(WRONG, CONTEXT)
 
 
-@pytest.mark.parametrize("reply", [completion(marking(), finish="length", completion_tokens=2048), completion(None)])
+@pytest.mark.parametrize("reply", [completion(marking(), finish="length"), completion(None)])
 def test_a_cut_off_or_empty_reply_is_retried_once_and_never_clean(chat, reply):
     chat.script = in_turn(reply)
     with pytest.raises(ReplyError):
@@ -101,6 +101,12 @@ def test_a_prompt_that_is_silently_cut_is_noticed(chat, words):
     assert Detector(chat.model()).check("It opened in 1974.", [CONTEXT, filler(words)]).verdict == "supported"
     with pytest.raises(TooLongError):
         Detector(chat.model()).judge("Yes.", filler(words + 200))
+
+
+def test_a_reply_that_fills_the_window_means_that_the_input_is_too_long(chat):
+    chat.script = in_turn(completion("{", finish="length", prompt_tokens=4000, completion_tokens=96))
+    with pytest.raises(TooLongError):
+        Detector(chat.model()).check(WRONG, CONTEXT)
 
 
 def test_a_count_that_only_looks_like_a_window_is_not_a_cut(chat):

@@ -1,6 +1,5 @@
 import json
 import subprocess
-import sys
 from dataclasses import replace
 
 import pytest
@@ -13,7 +12,7 @@ from groundling.training.chat.cold_start import gold_solution
 from groundling.training.chat.recipe import Socratic
 from groundling.training.chat.rewards import Attempt, turn_factor
 from groundling.training.chat.teacher import Teacher, leaks
-from tests.helpers import CONTEXT, ROOT
+from tests.helpers import CONTEXT, ROOT, TWO_PROCESSES
 from tests.scripted_student import Advice, Scripted, earning, item
 
 # Turn rewards [1], [0.2, 0.8], [0, 0.3, 0.9] and [0], whose teacher then has only leaks to offer.
@@ -182,17 +181,9 @@ def test_the_teachers_settings():
 
 
 def test_two_processes_that_need_different_numbers_of_turns_finish(tiny_model, tmp_path):
-    launch = [
-        sys.executable,
-        "-m",
-        "torch.distributed.run",
-        "--standalone",
-        "--nproc-per-node",
-        "2",
-        "--local-addr",
-        "127.0.0.1",
-    ]
-    subprocess.run([*launch, "-m", "tests.scripted_student", tiny_model, tmp_path], cwd=ROOT, check=True, timeout=300)
+    subprocess.run(
+        [*TWO_PROCESSES, "-m", "tests.scripted_student", tiny_model, tmp_path], cwd=ROOT, check=True, timeout=300
+    )
     first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1))
     rewards = torch.tensor([1, 1, 0.8 * 0.5, 0.6 / 3])
     assert first["advantages"] + second["advantages"] == pytest.approx(

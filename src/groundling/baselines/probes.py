@@ -99,7 +99,7 @@ def ccs_loss(true: Tensor, false: Tensor) -> Tensor:
 
 
 def ccs_score(true: Array, false: Array) -> Array:
-    return 1 - (true + 1 - false) / 2
+    return np.asarray(1 - (true + 1 - false) / 2)
 
 
 class Ccs(_Probe):

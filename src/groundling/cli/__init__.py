@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+import threading
 import traceback
 from typing import Any
 
@@ -34,8 +35,9 @@ class _Commands(click.Group):
             sys.exit(141)
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
-            sys.stdout.flush()
-            os._exit(130)  # every file is closed by now, and a clean exit would wait for requests under way
+            if sum(not thread.daemon for thread in threading.enumerate()) > 1:
+                os._exit(130)  # every file is closed by now, and a clean exit would wait for requests under way
+            sys.exit(130)
         except (GroundlingError, OSError) as error:
             click.echo(f"Error: {printable(str(error))}", err=True)
         except Exception:

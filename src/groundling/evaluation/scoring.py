@@ -38,8 +38,8 @@ class _Outcomes:
         spans, whole = Overlap(*characters), Overlap(found, flagged, wrong)
         false_alarms = (flagged - found) / faithful if faithful else np.nan
         balanced = (whole.recall + 1 - false_alarms) / 2 if wrong else np.nan
-        counts = self._risks and self._risks.counts(times[self._members])
-        area = counts and counts.auroc()
+        counts = self._risks.counts(times[self._members]) if self._risks else None
+        area = counts.auroc() if counts else None
         error = counts.calibration_error() if counts and self._are_chances else np.nan
         values = (spans.precision, spans.recall, spans.f1, whole.precision, whole.recall, whole.f1)
         return [*values, false_alarms, balanced, np.nan if area is None else area, error]

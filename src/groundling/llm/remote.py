@@ -34,6 +34,10 @@ _PADDING = " and so on" * 16
 _SHORTEST_SECRET = 8  # local servers take any key, and "x" must not be scrubbed from every text
 
 
+def _is_like_a_window(tokens: int) -> bool:
+    return tokens > _WINDOW_SLACK and (tokens + _WINDOW_SLACK) % _WINDOW_STEP <= 2 * _WINDOW_SLACK
+
+
 class RemoteChat:
     def __init__(self, model: ChatModel) -> None:
         self.model = model
@@ -71,7 +75,8 @@ class RemoteChat:
             first, *rest = (self._reply(choice) for choice in completion.choices)
         except (AttributeError, TypeError, ValueError):
             raise self._failure("sent something that is not a chat completion") from None
-        ran_out_of_room = not first.finished and 0 < usage.completion_tokens < request.max_tokens * 0.9
+        stopped_early = not first.finished and usage.completion_tokens < request.max_tokens
+        ran_out_of_room = stopped_early and _is_like_a_window(usage.prompt_tokens + usage.completion_tokens)
         if ran_out_of_room or self._was_cut(request, usage.prompt_tokens):
             raise TooLongError(f"The input does not fit the context window of {self.model.label}.")
         return [replace(first, usage=usage), *rest]
@@ -93,9 +98,9 @@ class RemoteChat:
             return False
         if counted < least and (counted > _WINDOW_STEP // 4 or least > _WINDOW_STEP):  # no window is smaller
             return True
-        if (counted + _WINDOW_SLACK) % _WINDOW_STEP > 2 * _WINDOW_SLACK:
+        if not _is_like_a_window(counted):
             return False
-        # The count is a likely window size. If that is chance, a longer prompt counts for more.
+        # If that is chance, a longer prompt counts for more.
         *earlier, last = request.messages
         again = self._send(Request([*earlier, last | {"content": last["content"] + _PADDING}], max_tokens=16))
         return bool(again.usage.prompt_tokens <= counted)
@@ -129,7 +134,7 @@ class RemoteChat:
     def _fields(self, request: Request) -> dict[str, Any]:
         """Those of a request that the server has not refused, beyond its model and messages."""
         schema = {"name": "reply", "schema": request.schema, "strict": True}
-        fields = {
+        fields: dict[str, Any] = {
             "max_tokens": request.max_tokens,
             "response_format": request.schema and {"type": "json_schema", "json_schema": schema},
             "logprobs": request.logprobs or None,
