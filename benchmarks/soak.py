@@ -3,7 +3,6 @@
 import asyncio
 import random
 import re
-import subprocess
 import sys
 import time
 from collections import Counter
@@ -12,6 +11,7 @@ from pathlib import Path
 import httpx
 
 from benchmarks.data import written
+from tests.helpers import serving
 
 BAD = [b"{", b"[]", b"\xff\xfe", b'{"answer": 3}', b'{"answer": "a", "context": ""}', b"[" * 100_000, b" " * (9 << 20)]
 
@@ -46,14 +46,10 @@ async def load(url: str, server: int, minutes: int) -> None:
 
 
 def main(minutes: str = "10") -> None:
-    with subprocess.Popen(
-        [sys.executable, "-m", "groundling", "serve", "--port", "0"], stderr=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            asyncio.run(load(re.search(r"http://\S+", server.stderr.readline())[0], server.pid, int(minutes)))
-        finally:
-            server.terminate()
-        print(server.stderr.read(), end="")
+    with serving() as (url, server):
+        asyncio.run(load(url, server.pid, int(minutes)))
+        server.terminate()
+        print(server.stdout.read(), end="")
 
 
 if __name__ == "__main__":

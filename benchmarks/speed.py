@@ -6,6 +6,7 @@ LettuceDetect runs its own code on the same backbone with an untrained head, whi
 import asyncio
 import csv
 import json
+import os
 import random
 import re
 import statistics
@@ -28,6 +29,8 @@ from groundling.files.reading import read_rows
 from groundling.hardware import cores
 from groundling.tagger.catalog import find_model
 from groundling.text.context import Context
+from tests.chat_server import marking, scripted_server
+from tests.helpers import serving
 
 GROUNDLING = [sys.executable, "-m", "groundling"]
 # A child's peak memory starts from its parent's, so a small process does the starting.
@@ -153,18 +156,12 @@ def _interfaces(model: str, cases: list[Case]) -> None:
     detector, half = Detector(model, device="cpu"), len(cases) // 2
     detector.check("Ready.", "Ready.")
     took, healths = dict.fromkeys(("check_many", "HTTP, 32 clients"), 0.0), []
-    with subprocess.Popen(
-        [*GROUNDLING, "serve", "--port", "0", "--model", model], stderr=subprocess.PIPE, text=True
-    ) as server:
-        try:
-            url = re.search(r"http://\S+", server.stderr.readline())[0]
-            for part in (cases[:half], cases[half:]):  # in turn again
-                took["check_many"] += seconds(list, detector.check_many(part))
-                http, health = asyncio.run(over_http(url, part))
-                took["HTTP, 32 clients"] += http
-                healths.append(health)
-        finally:
-            server.terminate()
+    with serving("--model", model) as (url, _):
+        for part in (cases[:half], cases[half:]):  # in turn again
+            took["check_many"] += seconds(list, detector.check_many(part))
+            http, health = asyncio.run(over_http(url, part))
+            took["HTTP, 32 clients"] += http
+            healths.append(health)
     with tempfile.TemporaryDirectory() as folder:
         took["command line, with start-up"] = process(
             *GROUNDLING, "check", write_cases(Path(folder, "a.jsonl"), cases), "--model", model
@@ -222,7 +219,25 @@ def large_files() -> None:
         print(f"eval of {count} saved predictions, with its page: {took:.0f} s, {peak:.0f} MB")
 
 
-SECTIONS = {section.__name__: section for section in (calls, start_up, sizes, interfaces, memory, large_files)}
+def chat() -> None:
+    """Our own cost around a chat model. A server that takes 50 ms for each of 8 requests allows 160 a second."""
+    cases = [case for pair in pairs(200, seed=3) for case in pair]
+    with scripted_server(lambda body: time.sleep(0.05) or marking()) as server, tempfile.TemporaryDirectory() as folder:
+        os.environ["OPENAI_BASE_URL"] = server.url
+        detector, model = Detector("openai:scripted"), ("--model", "openai:scripted")
+        one = statistics.median(seconds(detector.check_case, case) for case in cases[:20])
+        took = {"check_many": seconds(list, detector.check_many(cases))}
+        took["command line, with start-up"] = process(
+            *GROUNDLING, "check", write_cases(Path(folder, "a.jsonl"), cases), *model
+        )[0]
+        with serving(*model) as (url, _):
+            took["HTTP, 32 clients"] = asyncio.run(over_http(url, cases))[0]
+    print(f"reasoner, one call: {1000 * one - 50:.0f} ms over the server's own time")
+    for name, total in took.items():
+        print(f"reasoner, {name}: {len(cases) / total:.0f} cases a second")
+
+
+SECTIONS = {section.__name__: section for section in (calls, start_up, sizes, interfaces, memory, large_files, chat)}
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)

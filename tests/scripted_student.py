@@ -20,9 +20,9 @@ from groundling.training.chat.teacher import Teacher
 ANSWER = "abcdefghijklmnopqrstuvwxyz"
 
 
-def item(number=0):
-    """The first ten letters are wrong."""
-    return Labelled(str(number), Case(ANSWER, f"Context {number}."), True, (Mistake(0, 10),))
+def item(number=0, clean=False):
+    """Unless it is clean, the first ten letters are wrong."""
+    return Labelled(str(number), Case(ANSWER, f"Context {number}."), not clean, () if clean else (Mistake(0, 10),))
 
 
 def earning(reward):
@@ -50,7 +50,7 @@ class Advice:
 class Scripted(SopoTrainer):
     """`calls` holds, for each call for samples, the reply to each prompt."""
 
-    def __init__(self, folder, out, calls, *, advice=None, rows=4, size=4, **settings):
+    def __init__(self, folder, out, calls, *, advice=None, rows=4, size=4, clean=False, **settings):
         self.script, self.batches, self.calls = list(calls), [], 0
         socratic = Socratic(**{"gate": 1, "refills": 0, **settings})
         config = GRPOConfig(
@@ -70,7 +70,7 @@ class Scripted(SopoTrainer):
         )
         model, tokenizer = AutoModelForCausalLM.from_pretrained(folder), AutoTokenizer.from_pretrained(folder)
         super().__init__(
-            [item(number) for number in range(8)],
+            [item(number, clean) for number in range(8)],
             [item(8)],
             socratic,
             Teacher(advice or Advice(), socratic),

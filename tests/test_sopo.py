@@ -40,7 +40,7 @@ def reward(text, case=None, finished=True):
 
 
 def test_a_turns_reward():
-    clean = replace(item(), hallucinated=False, mistakes=())
+    clean = item(clean=True)
     assert reward('["fghijklmno"]', replace(item(), mistakes=(Mistake(10, 26),))) == pytest.approx(10 / 26)
     assert reward('["abcdef", "efghij"]') == reward("[]", clean) == 1
     assert reward('["abcdefghij", "0123456789"]') == pytest.approx(2 / 3)  # an unmatched quote counts against it
@@ -71,13 +71,13 @@ def test_scaling_after_normalisation(tiny_model, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("weight", "kind", "last"), [(1, "predicted", -0.8659), (0.5, "predicted", -0.4329), (0.5, "gold", -0.8659)]
+    ("weight", "kind", "best", "worst"),
+    [(1, "predicted", 0.8659, -0.8659), (0.5, "predicted", 0.4329, -0.8659), (0.5, "gold", 0.4329, -0.4329)],
 )
-def test_grpo_and_capo(tiny_model, tmp_path, weight, kind, last):
-    trainer = trained(
-        tiny_model, tmp_path, [[earning(1), earning(1), "[]", "[]"]], turns=1, clean_weight=weight, clean_class=kind
-    )
-    assert values(trainer) == pytest.approx([0.8659, 0.8659, last, last], abs=1e-4)
+def test_grpo_and_capo(tiny_model, tmp_path, weight, kind, best, worst):
+    calls = [["[]", "[]", earning(1), earning(1)]]
+    trainer = trained(tiny_model, tmp_path, calls, clean=True, turns=1, clean_weight=weight, clean_class=kind)
+    assert values(trainer) == pytest.approx([best, best, worst, worst], abs=1e-4)
 
 
 def test_the_teachers_tokens_get_no_gradient(tiny_model, tmp_path):
