@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from statistics import fmean
 
+import torch
 from tabulate import tabulate
 
 from benchmarks.data import written
@@ -37,7 +38,8 @@ def trend(folder: Path, name: str) -> str:
     return f"{fmean(values[:third]):.2f} to {fmean(values[-third:]):.2f}"
 
 
-def sopo(folder: Path) -> None:
+def sopo(folder: Path, temperature: str = "1") -> None:
+    """Scored by sampling, as in training, unless the temperature is 0."""
     start = train("sft", "sopo-tiny.toml", folder / "sft", sft__max_steps=160, sft__eval_steps=80)
     steps = {"rl__max_steps": 12, "rl__eval_steps": 6, "rl__per_device_eval_batch_size": 8}
     models = {"SFT": start}
@@ -47,7 +49,8 @@ def sopo(folder: Path) -> None:
     }
     items = [item for item in written("dev") if item.task == "written_short"][:160]
     runs = {"untrained": predict(Detector(ChatModel(SMALL, max_tokens=48), preset="paper"), items)}
-    runs |= {name: predict(Detector(path), items) for name, path in models.items()}
+    torch.manual_seed(0)
+    runs |= {name: predict(Detector(path, temperature=float(temperature)), items) for name, path in models.items()}
     runs["flag everything"] = flag_everything(items)
     scores = {name: Scorer(items).score([run]) for name, run in runs.items()}
     rows = [
@@ -95,4 +98,4 @@ def hcpd(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    {"sopo": sopo, "hcpd": hcpd}[sys.argv[1]](Path(sys.argv[2]))
+    {"sopo": sopo, "hcpd": hcpd}[sys.argv[1]](Path(sys.argv[2]), *sys.argv[3:])

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import threading
 from dataclasses import asdict, replace
 from functools import lru_cache
@@ -35,11 +36,11 @@ def local_chat(model: ChatModel, device: str) -> "LocalChat":
     """Detectors of one model share its weights."""
     require("torch", "transformers", "llguidance", "peft", extra="local", purpose=model.label)
     with _loading:
-        return _shared(model.label, _version(model), chosen_device(device))
+        return _shared(model.label, _version(model), chosen_device(device), os.getpid())
 
 
 @lru_cache(2)
-def _shared(label: str, version: int, device: str) -> "LocalChat":
+def _shared(label: str, version: int, device: str, process: int) -> "LocalChat":
     from groundling.llm.local import LocalChat
 
     return LocalChat(ChatModel(label), device)

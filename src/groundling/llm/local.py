@@ -2,7 +2,7 @@
 
 import threading
 import time
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -54,6 +54,8 @@ class LocalChat:
         self.busy = threading.RLock()
         """Hold this to use the network."""
         self._waiting: list[_Waiting] = []
+        # Always the same thread: the allocator keeps a pool for each, and every one would grow to a whole batch's size.
+        self._worker = ThreadPoolExecutor(1)
 
     def refuse_too_long(self, tokens: int) -> None:
         if tokens > self.window:
@@ -64,16 +66,14 @@ class LocalChat:
         request = replace(request, max_tokens=min(request.max_tokens, self.window // 2))
         self.refuse_too_long(len(prompt) + request.max_tokens)
         self._waiting.append(own := _Waiting(request, prompt, Future()))
-        # Whoever gets the network runs the oldest requests, for their threads too.
-        while not own.replies.done():
-            if self.busy.acquire(timeout=_GATHER_SECONDS):
-                try:
-                    if not own.replies.done():
-                        time.sleep(_GATHER_SECONDS)
-                        self._run(self._take_batch())
-                finally:
-                    self.busy.release()
+        self._worker.submit(self._serve)
         return own.replies.result()
+
+    def _serve(self) -> None:
+        if self._waiting:  # or an earlier batch took this call's request
+            time.sleep(_GATHER_SECONDS)
+            with self.busy:
+                self._run(self._take_batch())
 
     def _take_batch(self) -> list[_Waiting]:
         batch: list[_Waiting] = []
@@ -89,11 +89,9 @@ class LocalChat:
     def _run(self, batch: list[_Waiting]) -> None:
         try:
             replies = iter(self._generate(batch))
-        except BaseException as error:
+        except Exception as error:  # such as running out of memory; no caller may be left waiting
             for each in batch:
                 each.replies.set_exception(ModelError(f"{self.model.label} failed: {error!r}."))
-            if not isinstance(error, RuntimeError):  # torch's, such as running out of memory
-                raise
         else:
             for each in batch:
                 first, *rest = (next(replies) for _ in range(each.request.n))
