@@ -29,7 +29,7 @@ from groundling.files.reading import read_rows
 from groundling.hardware import cores
 from groundling.tagger.catalog import find_model
 from groundling.text.context import Context
-from tests.chat_server import marking, scripted_server
+from tests.chat_server import completion, marking, scripted_server
 from tests.helpers import serving
 
 GROUNDLING = [sys.executable, "-m", "groundling"]
@@ -222,7 +222,10 @@ def large_files() -> None:
 def chat() -> None:
     """Our own cost around a chat model. A server that takes 50 ms for each of 8 requests allows 160 a second."""
     cases = [case for pair in pairs(200, seed=3) for case in pair]
-    with scripted_server(lambda body: time.sleep(0.05) or marking()) as server, tempfile.TemporaryDirectory() as folder:
+    with (
+        scripted_server(lambda body: time.sleep(0.05) or completion(marking(), prompt_tokens=0)) as server,
+        tempfile.TemporaryDirectory() as folder,
+    ):
         os.environ["OPENAI_BASE_URL"] = server.url
         detector, model = Detector("openai:scripted"), ("--model", "openai:scripted")
         one = statistics.median(seconds(detector.check_case, case) for case in cases[:20])
