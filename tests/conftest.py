@@ -1,4 +1,5 @@
 import shutil
+import sys
 
 import pytest
 from hypothesis import settings
@@ -60,3 +61,10 @@ def tiny_model(tmp_path_factory):
     AutoModelForCausalLM.from_config(config, dtype=torch.float32).save_pretrained(folder)
     AutoTokenizer.from_pretrained(SMALL).save_pretrained(folder)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def fresh_accelerate():
+    """Its settings are global, and each command expects a process of its own."""
+    if state := sys.modules.get("accelerate.state"):
+        state.AcceleratorState._reset_state(reset_partial_state=True)

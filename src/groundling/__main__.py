@@ -1,3 +1,3 @@
-from groundling.cli import main
+from groundling.cli import run
 
-main(prog_name="groundling")
+run(prog_name="groundling")

@@ -21,6 +21,8 @@ from groundling.cli.terminal import printable
 from groundling.cli.train import train
 from groundling.errors import GroundlingError
 
+_INTERRUPTED = 130
+
 
 class _Commands(click.Group):
     """Exit status 1 means a hallucination, so no failure may end in it, as Python's and click's own do."""
@@ -35,9 +37,7 @@ class _Commands(click.Group):
             sys.exit(141)
         except KeyboardInterrupt:
             click.echo("\nInterrupted.", err=True)
-            if sum(not thread.daemon for thread in threading.enumerate()) > 1:
-                os._exit(130)  # every file is closed by now, and a clean exit would wait for requests under way
-            sys.exit(130)
+            sys.exit(_INTERRUPTED)
         except (GroundlingError, OSError) as error:
             click.echo(f"Error: {printable(str(error))}", err=True)
         except Exception:
@@ -55,3 +55,13 @@ def main() -> None:
     """Find the words that an LLM made up."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a pipe would get the locale's encoding, which may not hold the text
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+
+
+def run() -> None:
+    """`main`, as a whole process."""
+    try:
+        main()
+    except SystemExit as ending:
+        if ending.code == _INTERRUPTED and sum(not thread.daemon for thread in threading.enumerate()) > 1:
+            os._exit(_INTERRUPTED)  # every file is closed by now, and a clean exit would wait for requests under way
+        raise
