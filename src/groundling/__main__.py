@@ -1,3 +1,3 @@
 from groundling.cli import run
 
-run(prog_name="groundling")
+run()

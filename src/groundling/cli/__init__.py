@@ -60,7 +60,7 @@ def main() -> None:
 def run() -> None:
     """`main`, as a whole process."""
     try:
-        main()
+        main(prog_name="groundling")
     except SystemExit as ending:
         if ending.code == _INTERRUPTED and sum(not thread.daemon for thread in threading.enumerate()) > 1:
             os._exit(_INTERRUPTED)  # every file is closed by now, and a clean exit would wait for requests under way
