@@ -109,6 +109,12 @@ def test_a_reply_that_fills_the_window_means_that_the_input_is_too_long(chat):
         Detector(chat.model()).check(WRONG, CONTEXT)
 
 
+def test_a_script_with_vowel_marks_is_not_taken_for_a_cut_prompt(chat):
+    chat.script = in_turn(completion(marking(), prompt_tokens=700))
+    assert Detector(chat.model()).check("पुल खुला", "यह पुल पिछले साल खुला " * 80).verdict == "supported"
+    assert len(chat.bodies) == 1
+
+
 def test_a_count_that_only_looks_like_a_window_is_not_a_cut(chat):
     chat.script = in_turn(completion(marking(), prompt_tokens=1024), completion("", prompt_tokens=1072))
     assert Detector(chat.model()).check(WRONG, CONTEXT).verdict == "supported"

@@ -110,11 +110,8 @@ class LocalChat:
             request, sum(each.request.n for each in batch), self._ends, request.schema and self._grammar_tokenizer
         )
         # Unlike `generate`, this reads a prompt once for all its samples, and drops each row as it ends.
-        rows, new, cache = (
-            torch.repeat_interleave(torch.tensor([each.request.n for each in batch])).to(device),
-            width,
-            None,
-        )
+        rows = torch.repeat_interleave(torch.tensor([each.request.n for each in batch])).to(device)
+        new, cache = width, None
         for _ in range(request.max_tokens):
             places = (mask.cumsum(1) - 1).clamp(min=0)[:, -new:]
             output = self.network(
@@ -132,9 +129,7 @@ class LocalChat:
             cache, new, rows = output.cache, 1, rows[going]
             if not torch.equal(rows, torch.arange(len(ids), device=device)):
                 cache.reorder_cache(rows)
-            ids, mask = (
-                torch.cat([ids[rows], chosen[going, None]], 1),
-                torch.nn.functional.pad(mask[rows], (0, 1), value=1),
-            )
+            ids = torch.cat([ids[rows], chosen[going, None]], 1)
+            mask = torch.nn.functional.pad(mask[rows], (0, 1), value=1)
             rows = torch.arange(len(rows), device=device)
         return decoding.replies(self.tokenizer)

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any, cast
 
 import openai
+import regex
 
 from groundling.errors import ModelError, TooLongError
 from groundling.llm.chat import ChatModel, Reply, Request
@@ -28,7 +29,7 @@ _OPTIONAL = {
 _PENALTY_FIELDS = {"vllm": "repetition_penalty", "llamacpp": "repeat_penalty"}
 _TRANSFORMERS = "transformers serve"
 _TOP_LOGPROBS = 20
-_PIECE = re.compile(r"\w+|[^\w\s]+")  # a token hardly ever holds more than one
+_PIECE = regex.compile(r"\w+|[^\w\s]+")  # a token hardly ever holds two; `re` would split words at their marks
 _WINDOW_STEP, _WINDOW_SLACK = 512, 8
 _PADDING = " and so on" * 16
 _SHORTEST_SECRET = 8  # local servers take any key, and "x" must not be scrubbed from every text
@@ -93,9 +94,9 @@ class RemoteChat:
 
     def _was_cut(self, request: Request, counted: int) -> bool:
         """Some servers drop what does not fit and say nothing, after which true claims look unsupported."""
-        least = 0.8 * sum(len(_PIECE.findall(message["content"])) for message in request.messages)
         if not counted:  # some servers count nothing
             return False
+        least = 0.8 * sum(len(_PIECE.findall(message["content"])) for message in request.messages)
         if counted < least and (counted > _WINDOW_STEP // 4 or least > _WINDOW_STEP):  # no window is smaller
             return True
         if not _is_like_a_window(counted):
