@@ -27,14 +27,19 @@ def _layers(states: Array) -> list[int]:
     return sorted(set(np.linspace(0, states.shape[1] - 1, _LAYERS_TRIED + 1).round().astype(int)[1:].tolist()))
 
 
-def _standard(values: Array) -> Arrays:
-    return {"mean": values.mean(0), "scale": values.std(0) + 1e-6}
+def _standard(states: Array, layer: int) -> Arrays:
+    return {"layer": np.array(layer), "mean": states[:, layer].mean(0), "scale": states[:, layer].std(0) + 1e-6}
+
+
+def _standardised(fitted: Mapping[str, Array], states: Array) -> Array:
+    values: Array = (states[:, int(fitted["layer"])] - fitted["mean"]) / fitted["scale"]
+    return values
 
 
 def _mlp(states: Array, layer: int, gold: Array, **settings: Any) -> Arrays:
-    fitted = {"layer": np.array(layer), **_standard(states[:, layer])}
+    fitted = _standard(states, layer)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the epochs are the papers' own
-        mlp = MLPClassifier(random_state=0, **settings).fit((states[:, layer] - fitted["mean"]) / fitted["scale"], gold)
+        mlp = MLPClassifier(random_state=0, **settings).fit(_standardised(fitted, states), gold)
     for index, (weight, bias) in enumerate(zip(mlp.coefs_, mlp.intercepts_, strict=True)):
         fitted |= {f"weight{index}": weight, f"bias{index}": bias}
     return fitted
@@ -50,7 +55,7 @@ class _Probe(Baseline):
 
     def apply(self, fitted: Mapping[str, Array], states: Array) -> Array:
         """An MLP's logit."""
-        values: Array = (states[:, int(fitted["layer"])] - fitted["mean"]) / fitted["scale"]
+        values = _standardised(fitted, states)
         for index in range(sum(name.startswith("weight") for name in fitted)):
             values = (values.clip(min=0) if index else values) @ fitted[f"weight{index}"] + fitted[f"bias{index}"]
         return values[:, 0]
@@ -114,14 +119,14 @@ class Ccs(_Probe):
         return np.stack((states[::2], states[1::2]), 2)
 
     def apply(self, fitted: Mapping[str, Array], states: Array) -> Array:
-        values = (states[:, int(fitted["layer"])] - fitted["mean"]) / fitted["scale"]
+        values = _standardised(fitted, states)
         true, false = expit(values @ fitted["weight"] + fitted["bias"]).T
         return ccs_score(true, false)
 
     def candidates(self, states: Array, gold: Array, tuning_states: Array, tuning_gold: Array) -> Iterator[Arrays]:
         for layer in _layers(states):
-            fitted = {"layer": np.array(layer), **_standard(states[:, layer])}
-            values = torch.from_numpy((states[:, layer] - fitted["mean"]) / fitted["scale"])
+            fitted = _standard(states, layer)
+            values = torch.from_numpy(_standardised(fitted, states))
             width = values.shape[-1]
             weights = torch.randn(width, _RESTARTS, generator=torch.Generator().manual_seed(0)) / width**0.5
             biases = torch.zeros(_RESTARTS)

@@ -10,7 +10,7 @@ from typing import Any
 from groundling.errors import InputError
 from groundling.evaluation.labelled import Labelled, Mistake
 from groundling.files.reading import RAGTRUTH_SOURCES, Row, entry_rows, joined_entries
-from groundling.files.shapes import Layout, literal, named
+from groundling.files.shapes import Layout, given, literal
 
 HUB_PREFIX = "hub:"
 _SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".parquet", ".xlsx")
@@ -40,11 +40,9 @@ def load(
     return items
 
 
-def load_for_training(
-    source: str | Path, split: str | None = None, layout: Layout | None = None, *, unlabelled: bool | None = None
-) -> list[Labelled]:
+def load_for_training(source: str | Path, split: str | None = None, layout: Layout | None = None) -> list[Labelled]:
     """Like `load`, but unless a `split` is named, rows that are marked as test cases are left out."""
-    items = load(source, split, layout, unlabelled=unlabelled, default_split="train")
+    items = load(source, split, layout, default_split="train")
     if not (kept := [item for item in items if split or item.split != "test"]):
         raise InputError(f"Every case in {source} is marked as a test case. To learn from them, give --split test.")
     return kept
@@ -118,11 +116,6 @@ def truth(value: Any) -> bool:
     return truth
 
 
-def _given(row: Row, *names: str) -> Any:
-    values = (row.columns[name] for name in named(row.columns, *names))
-    return next((value for value in values if value is not None and value != ""), None)
-
-
 def _mistakes(spans: Any, answer: str) -> Iterator[Mistake]:
     try:
         for span in literal(spans) if isinstance(spans, str) else spans:
@@ -143,7 +136,10 @@ def _labelled(row: Row, unlabelled: bool | None, *, judging: bool) -> Labelled:
         raise row.case
     if not isinstance(row.case.answer, str):
         raise InputError("The answer is missing.")
-    label, spans = _given(row, "hallucinated", "hallucination"), _given(row, "spans", "labels", "hallucination_labels")
+    label, spans = (
+        given(row.columns, "hallucinated", "hallucination"),
+        given(row.columns, "spans", "labels", "hallucination_labels"),
+    )
     if label is None and (part := str(row.id).rpartition(":")[2]) in ("right", "hallucinated"):  # HaluEval's pairs
         label = part == "hallucinated"
     if label is None and spans is None and (label := unlabelled) is None:
@@ -152,16 +148,16 @@ def _labelled(row: Row, unlabelled: bool | None, *, judging: bool) -> Labelled:
     hallucinated = bool(mistakes) if label is None else truth(label)
     if mistakes and not hallucinated:
         raise InputError("It has spans, but is labelled as not hallucinated.")
-    task = _given(row, "task", "task_type", "dataset", "domain")
+    task = given(row.columns, "task", "task_type", "dataset", "domain")
     case = replace(row.case, context=None) if judging else row.case
     known = None if hallucinated and not mistakes else mistakes
-    split = str(_given(row, "split") or "").strip().casefold()
+    split = str(given(row.columns, "split") or "").strip().casefold()
     return Labelled(str(row.id), case, hallucinated, known, str(task or ""), split, _similarity(row))
 
 
 def _similarity(row: Row) -> float | None:
     """Other tools' files may have a column of this name that is no number."""
     try:
-        return value if math.isfinite(value := float(_given(row, "similarity"))) else None
+        return value if math.isfinite(value := float(given(row.columns, "similarity"))) else None
     except (TypeError, ValueError):
         return None

@@ -59,9 +59,15 @@ def named(columns: Iterable[str], *wanted: str) -> tuple[str, ...]:
     return _named(tuple(columns), wanted)
 
 
-def _missing(role: str, columns: Iterable[str], given: str | None) -> InputError:
+def given(columns: Mapping[str, Any], *wanted: str) -> Any:
+    """The value of the first such column that is not blank, or None."""
+    values = (columns[name] for name in named(columns, *wanted))
+    return next((value for value in values if value is not None and value != ""), None)
+
+
+def _missing(role: str, columns: Iterable[str], asked_for: str | None) -> InputError:
     found = ", ".join(map(repr, list(columns)[:40])) or "none"
-    problem = f"No column is named {given!r}" if given else f"No {role} column was found"
+    problem = f"No column is named {asked_for!r}" if asked_for else f"No {role} column was found"
     return ColumnError(f"{problem}. The columns are: {found}. Name the right one with --{role}-column.")
 
 

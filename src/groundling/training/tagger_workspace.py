@@ -7,6 +7,7 @@ import numpy as np
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
+from groundling.engine import DEFAULT_THRESHOLD
 from groundling.tagger.catalog import Model
 from groundling.training.workspace import Workspace
 
@@ -15,7 +16,7 @@ class TaggerWorkspace(Workspace):
     def step(self, like: Model, name: str) -> Model:
         """Where one phase's weights go."""
         (self.scratch / name).mkdir(exist_ok=True)
-        return replace(like, folder=self.scratch / name, threshold=0.5)  # an old calibration no longer holds
+        return replace(like, folder=self.scratch / name, threshold=DEFAULT_THRESHOLD)  # a calibration no longer holds
 
     def untrained(self, like: Model, seed: int) -> Model:
         """A new adapter of the same shape, which changes nothing in the base yet."""

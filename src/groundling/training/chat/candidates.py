@@ -12,7 +12,7 @@ from groundling.evaluation.datasets import truth
 from groundling.files.entries import Entry
 from groundling.files.formats import to_json
 from groundling.files.reading import read_entries
-from groundling.files.shapes import Layout, as_passages, literal, named
+from groundling.files.shapes import Layout, as_passages, given, literal, named
 from groundling.llm.backends import connect
 from groundling.llm.chat import ChatModel, Request
 from groundling.llm.prompts import short_answer_prompt
@@ -36,15 +36,11 @@ class Question:
 
 
 def _question(entry: Entry) -> Question:
-    def given(*names: str) -> Any:
-        values = (entry.columns[name] for name in named(entry.columns, *names))
-        return next((value for value in values if value not in (None, "")), None)
-
-    asked, passage = given("question"), str(given("context", "passage", "story") or "")
-    references = given("references", "reference", "answers")
+    asked, passage = given(entry.columns, "question"), str(given(entry.columns, "context", "passage", "story") or "")
+    references = given(entry.columns, "references", "reference", "answers")
     references = literal(references) if isinstance(references, str) else references
     references = as_passages(references if isinstance(references, list | None) else str(references))
-    answer, label = given("answer"), given("hallucinated")
+    answer, label = given(entry.columns, "answer"), given(entry.columns, "hallucinated")
     if entry.problem or asked is None or not (references or (answer is not None and label is not None)):
         raise InputError(entry.problem or "It needs a `question`, and `references` or a labelled `answer`.")
     text, said = f"{passage}\n\n{asked}".strip(), None if answer is None else str(answer)

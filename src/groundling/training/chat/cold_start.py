@@ -26,7 +26,7 @@ def sft_row(prompt: list[Message], reply: str) -> dict[str, Any]:
 
 def gold_solution(item: Labelled, *, as_published: bool) -> str:
     """With no reasoning worth the name: it teaches the form and the quoting."""
-    mistakes = sorted((each for each in item.mistakes or () if each.end > each.start), key=lambda each: each.start)
+    mistakes = sorted(item.mistakes or (), key=lambda each: each.start)
     quotes = [_quote(item, each) for each in mistakes if item.case.answer[each.start : each.end].strip()]
     reasoning = "Some words are not supported." if quotes else "Every claim is supported."
     if as_published:

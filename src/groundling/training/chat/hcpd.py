@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from groundling.engine import DEFAULT_THRESHOLD
 from groundling.errors import ReplyError
 from groundling.evaluation.labelled import Labelled
 from groundling.llm.chat import Message, Reply
@@ -57,5 +58,5 @@ class ScoreReward:
             if score is None or not self.binary:
                 rewards.append(alignment_reward(score, columns["label"][index]) if score else 0.0)
             else:
-                rewards.append(float((risk_of(score) >= 0.5) == columns["bad"][index]))
+                rewards.append(float((risk_of(score) >= DEFAULT_THRESHOLD) == columns["bad"][index]))
         return rewards

@@ -23,6 +23,7 @@ from groundling.training.chat.teacher import RETRY, Feedback, Teacher
 Generate = Callable[[list[list[int]]], tuple[list[list[int]], list[list[float]] | None]]
 """From prompts' tokens to replies' tokens, and their logprobs if the sampler is not the trained network itself."""
 _MARK = "a5f0c3e1"
+_IDLE = [{"role": "user", "content": "Say OK."}]  # for a process whose own rows have ended
 
 
 @dataclass
@@ -108,8 +109,8 @@ class Rollout:
         return rows
 
     def _attempt(self, rows: list[Trajectory]) -> None:
-        idle = prompt_ids(self.tokenizer, [{"role": "user", "content": "Say OK."}])
-        replies, logprobs = self.generate([row.prompt + row.tokens for row in rows] or [idle])
+        prompts = [row.prompt + row.tokens for row in rows]
+        replies, logprobs = self.generate(prompts or [prompt_ids(self.tokenizer, _IDLE)])
         for index, (row, tokens) in enumerate(zip(rows, replies, strict=False)):
             row.add(tokens, student=True, logprobs=logprobs[index] if logprobs else None)
             reply = Reply(self.tokenizer.decode(tokens, skip_special_tokens=True), tokens[-1] in self.ends, Usage())
