@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from groundling import ChatModel, Detector, ModelError, TooLongError
-from groundling.llm.backends import connect
+from groundling.llm.backends import connect, local_chat
 from groundling.llm.chat import Request
 from groundling.llm.replies import Judgement, parse, schema_of
 from tests.helpers import SMALL, case, filler
@@ -81,12 +81,18 @@ def test_threads_share_a_batch_and_get_their_own_replies(in_process):
     chat, places = connect(in_process), {"France": "Paris", "the island nation of Japan": "Tokyo", "Italy": "Rome"}
     requests = [Request([{"role": "user", "content": f"What is the capital of {place}?"}], 16) for place in places]
     sizes = []
-    with chat.network.register_forward_pre_hook(
+    with local_chat(in_process, "auto").network.register_forward_pre_hook(
         lambda _, __, inputs: sizes.append(len(inputs["input_ids"])), with_kwargs=True
     ):
         replies = list(in_order(chat.complete, requests, 3))
     assert all(city in reply.text for city, [reply] in zip(places.values(), replies, strict=True))
     assert max(sizes) > 1
+
+
+def test_settings_reach_the_callers_of_a_model_whose_weights_are_shared(in_process):
+    own = ChatModel(in_process.name, max_tokens=5, concurrency=2)
+    assert (connect(own).model, connect(in_process).model) == (own, in_process)
+    assert local_chat(own, "auto") is local_chat(in_process, "auto")
 
 
 def test_sampling_follows_the_distribution():

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import threading
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +22,7 @@ _loading = threading.Lock()
 
 def connect(model: ChatModel, device: str = "auto", cache: str | Path | None = None) -> Chat:
     if model.is_local:
-        chat: Chat = local_chat(model, device)
+        chat: Chat = _OnSharedWeights(model, local_chat(model, device))
         where: Any = _version(model)
     else:
         from groundling.llm.remote import RemoteChat
@@ -50,6 +50,17 @@ def _version(model: ChatModel) -> int:
     """Changes when a folder's weights are trained anew."""
     weights = Path(model.bare_name).expanduser().glob("*.safetensors")
     return max((path.stat().st_mtime_ns for path in weights), default=0)
+
+
+@dataclass
+class _OnSharedWeights:
+    """Keeps the caller's own settings, which the loaded model, being shared, does not have."""
+
+    model: ChatModel
+    loaded: "LocalChat"
+
+    def complete(self, request: Request) -> list[Reply]:
+        return self.loaded.complete(request)
 
 
 class CachedChat:

@@ -47,7 +47,7 @@ class ChatCard:
         from groundling.llm.backends import connect
         from groundling.llm.engine import ChatEngine
 
-        return ChatEngine(connect(self.model, device, self.method.cache), self.method, self.model.max_tokens)
+        return ChatEngine(connect(self.model, device, self.method.cache), self.method)
 
     def save(self, folder: Path, task: Task, threshold: float, notes: dict[str, Any]) -> None:
         if self.weights and self.weights != folder:

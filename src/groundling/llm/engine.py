@@ -8,8 +8,8 @@ from groundling.text.context import Context
 
 
 class ChatEngine(Engine):
-    def __init__(self, chat: Chat, method: Method, max_tokens: int | None = None) -> None:
-        self._reasoner, self._judge = Reasoner(chat, method, max_tokens), Judge(chat, method, max_tokens)
+    def __init__(self, chat: Chat, method: Method) -> None:
+        self._reasoner, self._judge = Reasoner(chat, method), Judge(chat, method)
 
     def check(
         self, answer: str, context: Context, question: str, threshold: float, *, since: int | None = None

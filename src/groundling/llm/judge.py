@@ -54,7 +54,6 @@ def claims_of(answer: str) -> list[Range]:
 class Judge:
     chat: Chat
     method: Method
-    max_tokens: int | None = None
 
     def read(self, answer: str, question: str, threshold: float) -> Finding:
         """A long answer is as good as its worst claim."""
@@ -83,7 +82,7 @@ class Judge:
         published = self.method.as_published
         request = Request(
             judge_prompt(answer, question, as_published=published, lead=lead),
-            self.max_tokens or _MAX_TOKENS,
+            self.chat.model.max_tokens or _MAX_TOKENS,
             temperature=_TEMPERATURE if self.method.temperature is None else self.method.temperature,
             top_p=_TOP_P,
             repetition_penalty=_REPETITION_PENALTY,

@@ -52,7 +52,6 @@ class _Reading:
 class Reasoner:
     chat: Chat
     method: Method
-    max_tokens: int | None = None
 
     def read(self, answer: str, context: Context, question: str, threshold: float, since: int = 0) -> Finding:
         """A word's risk is the share of samples that mark it, in the window where that is lowest."""
@@ -100,7 +99,7 @@ class Reasoner:
         )
         request = Request(
             reasoner_prompt(reading.answer, window, reading.question, as_published=published),
-            self.max_tokens or (_PUBLISHED_MAX_TOKENS if published else _MAX_TOKENS),
+            self.chat.model.max_tokens or (_PUBLISHED_MAX_TOKENS if published else _MAX_TOKENS),
             n=samples,
             temperature=temperature,
             schema=None if published else schema_of(Marking),
